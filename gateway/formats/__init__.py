@@ -1,0 +1,1 @@
+"""Format files: their schema, loading and detection, and a format bound to one checkpoint's tokens."""

@@ -1,0 +1,115 @@
+"""Ordinary text to token ids and back. No text ever becomes a control token here."""
+
+import contextlib
+import json
+import re
+from collections.abc import Callable, Collection, Iterator
+from typing import Any
+
+import fastokens
+import tokenizers
+
+from gateway.checkpoint import Checkpoint
+from gateway.errors import SetupError
+
+SAMPLE = "Hello, wörld!  It's 12345.678\n\n\tdef f(x):\r\n    return {'서울': \"明天\"} 🌧️ e\u0301 CamelCase  "
+
+_PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
+# Byte-level BPE writes each unprintable byte as a character from U+0100 up.
+_BYTE_OF = dict(enumerate((byte for byte in range(256) if byte not in _PRINTABLE), 256))
+_BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
+
+
+class Tokenizer:
+    """Encodes the stretches of a prompt that lie between control tokens."""
+
+    def __init__(self, checkpoint: Checkpoint, control: Collection[str], split_pattern: str | None) -> None:
+        self._ranks = checkpoint.ranks
+        self._added = {number: text for text, number in checkpoint.added.items()}
+        self._byte_level = any(_steps(checkpoint.tokenizer.get("decoder"), "ByteLevel"))
+        self._spaces_first = False
+        self.fast = True
+        #: Set where pieces cannot be encoded one by one: encodes a whole prompt, control text included.
+        self.stock: Callable[[str], list[int]] | None = None
+        self._engine: Any
+        if checkpoint.ranks is None:
+            self._load_json(checkpoint, control)
+        elif split_pattern:
+            self._engine = fastokens.Tokenizer.from_tiktoken(str(checkpoint.folder / "tiktoken.model"), split_pattern)
+        else:
+            raise SetupError(
+                f"{checkpoint.folder} has a tiktoken file, which does not say how text is split into words. "
+                "Add a tokenizer.json, or set split_pattern in the format file."
+            )
+
+    def encode(self, text: str, *, first: bool = False) -> list[int]:
+        """`first` marks the piece that opens the prompt."""
+        if first and self._spaces_first and not text.startswith(" "):
+            text = " " + text
+        if self.fast:
+            return self._engine.encode(text, split_special_tokens=True).ids  # type: ignore[no-any-return]
+        # Unlike `encode`, the batch call releases the GIL.
+        return self._engine.encode_batch_fast([text], add_special_tokens=False)[0].ids  # type: ignore[no-any-return]
+
+    def bytes_of(self, token: int) -> bytes:
+        """Empty for an id in the padding of the model's vocabulary."""
+        if token in self._added:
+            return self._added[token].encode()
+        if self._ranks is not None:
+            return self._ranks[token] if token < len(self._ranks) else b""
+        piece: str = self._engine.id_to_token(token) or ""
+        if self._byte_level:
+            return piece.translate(_BYTE_OF).encode("latin-1", "replace")
+        if byte := _BYTE_TOKEN.fullmatch(piece):
+            return bytes.fromhex(byte[1])
+        return piece.replace("▁", " ").encode()
+
+    def _load_json(self, checkpoint: Checkpoint, control: Collection[str]) -> None:
+        added = [{**token, "special": token["content"] in control} for token in checkpoint.tokenizer["added_tokens"]]
+        data = {**checkpoint.tokenizer, "added_tokens": added, "truncation": None, "padding": None}
+        data["pre_tokenizer"] = json.loads(json.dumps(data.get("pre_tokenizer")))
+        try:
+            stock = tokenizers.Tokenizer.from_str(json.dumps(data))
+        except Exception as error:  # noqa: BLE001  (the library raises nothing narrower)
+            raise SetupError(f"Cannot load {checkpoint.folder / 'tokenizer.json'}: {error}") from None
+
+        def whole(text: str) -> list[int]:
+            return stock.encode(text, add_special_tokens=False).ids  # type: ignore[no-any-return]
+
+        for step in _steps(data["pre_tokenizer"], "Metaspace"):
+            if step.get("prepend_scheme") == "first":
+                # Encoded alone, every piece would count as the first.
+                step["prepend_scheme"], self._spaces_first = "never", True
+        source = json.dumps(data)
+        with contextlib.suppress(ValueError):  # fastokens reads most BPE tokenizers, and nothing else
+            self._engine = fastokens.Tokenizer.from_json_str(source)
+            if self._agrees(whole, added):
+                return
+        self.fast = False
+        self._engine = tokenizers.Tokenizer.from_str(source)
+        self._engine.encode_special_tokens = True
+        if not self._agrees(whole, added):
+            self.stock = whole
+
+    def _agrees(self, whole: Callable[[str], list[int]], added: list[dict[str, Any]]) -> bool:
+        """Whether pieces give the ids of the stock encoding, and control text stays text."""
+        control = [token for token in added if token["special"]]
+        ids = {token["id"] for token in control}
+        if self.encode(SAMPLE, first=True) != whole(SAMPLE):
+            return False
+        word = SAMPLE.strip()
+        before, after = self.encode(word, first=True), self.encode(word)
+        for token in control[:50] + control[-50:]:
+            text = token["content"]
+            if whole(word + text + word) != [*before, token["id"], *after] or ids & set(self.encode(text)):
+                return False
+        return True
+
+
+def _steps(stage: Any, kind: str) -> Iterator[dict[str, Any]]:
+    """The steps of one type in a stage of tokenizer.json, which may be a sequence."""
+    if isinstance(stage, dict):
+        if stage.get("type") == kind:
+            yield stage
+        for step in stage.get("pretokenizers") or stage.get("decoders") or ():
+            yield from _steps(step, kind)
