@@ -1,0 +1,1 @@
+"""Marked text to events. No I/O."""

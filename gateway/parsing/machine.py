@@ -1,0 +1,53 @@
+"""The loop that drives a parser's states."""
+
+from collections.abc import Callable
+
+from gateway.events import ParseEvent, Recovered, Recovery, Unreadable
+from gateway.parsing.scanner import Scanner
+
+#: Takes text, and returns what it leaves for the next state.
+State = Callable[[str], str]
+
+
+class Machine:
+    def __init__(self) -> None:
+        self.events: list[ParseEvent] = []
+        self.state: State = self._ignore
+        #: What the text just read was: reasoning, answer, markup, name or arguments.
+        self.reading = "markup"
+        self.held = ""
+        self.fed = 0
+
+    def feed(self, text: str) -> None:
+        """Read one token's marked text, and append the events that it settles to `events`."""
+        self.fed += 1
+        if self.held:
+            text, self.held = self.held + text, ""
+        while text:
+            text = self.state(text)
+
+    def scan(self, scanner: Scanner, text: str) -> tuple[str, str, str]:
+        """`Scanner.scan`, keeping what must be held back for the next token."""
+        before, found, rest = scanner.scan(text)
+        if found:
+            return before, found, rest
+        self.held = rest
+        return before, "", ""
+
+    def hold(self, text: str) -> str:
+        self.held = text
+        return ""
+
+    def recover(self, kind: Recovery) -> None:
+        self.events.append(Recovered(kind))
+
+    def fail(self, reason: str) -> str:
+        self.events.append(Unreadable(reason))
+        return self.halt()
+
+    def halt(self) -> str:
+        self.state = self._ignore
+        return ""
+
+    def _ignore(self, text: str) -> str:
+        return ""
