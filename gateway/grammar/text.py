@@ -1,0 +1,107 @@
+"""Markers and free text, in either alphabet."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from gateway.formats.patterns import first_word, from_marker
+from gateway.formats.wire import Region, Wire
+from gateway.grammar.tree import (
+    EMPTY,
+    NOTHING,
+    Lit,
+    Node,
+    OtherToken,
+    Ranges,
+    Rules,
+    Text,
+    Token,
+    alt,
+    chars,
+    none_of,
+    one_of,
+    ranges_of,
+    repeat,
+    seq,
+)
+from gateway.vocabulary import END, MARK
+
+_SPACE = " \t\r\n"
+_PARTS = re.compile(f"({MARK.pattern}|\n+)")
+
+
+def literal(wire: Wire, marked: str, *, exact: bool = False) -> Node:
+    """A format's literal. Unless `exact`, a model may write fewer newlines than it has, or one more."""
+    nodes: list[Node | str] = []
+    for part in filter(None, _PARTS.split(marked)):
+        if MARK.match(part):
+            nodes.append(
+                Token(wire.vocabulary.id_of(part)) if wire.alphabet == "tokens" else wire.vocabulary.spell(part)
+            )
+        elif part[0] == "\n" and not exact:
+            nodes.append(repeat(Lit("\n"), 0, len(part) + 1))
+        else:
+            nodes.append(part)
+    return seq(*nodes)
+
+
+class FreeText:
+    """A region in which the model may write anything but what would end it in the parser."""
+
+    def __init__(self, wire: Wire, rules: Rules, region: Region, *, tools: bool = True) -> None:
+        self._rules = rules
+        vocabulary = wire.vocabulary
+        ends = [text for text in wire.ends(region, tools=tools) if END not in text]
+        self._by_token = wire.by_token(ends)
+        if region != "answer":
+            # A stop token that the engine does not know as one is plain text to its grammar.
+            ends += [vocabulary.marks[number] for number in wire.stop_ids - vocabulary.eos_ids]
+        self._excludes = {vocabulary.spell(text) for text in ends}
+        banned = self._excludes
+        if self._by_token:
+            ids = {vocabulary.id_of(from_marker(text)[0]) for text in ends}
+            if region in ("reasoning", "answer"):
+                # The parser drops a stray control token from prose, so there the model has to spell it out.
+                ids |= set(vocabulary.ids.values()) - wire.stop_ids
+            banned = {text for text, number in vocabulary.ids.items() if number in ids}
+            self._token = rules.share(OtherToken(tuple(sorted(ids | vocabulary.eos_ids))))
+        # No text without these characters can end the region.
+        self._unsafe = "".join(sorted({text.lstrip()[:1] for text in banned}))
+        self._seconds = "".join(sorted({text.lstrip()[1:2] for text in banned}))
+
+    def after(self, opener: str, least: int = 0) -> Node:
+        """The region, with `least` characters or more, where `opener` is the literal that leads to it."""
+        first = repeat(self._first(""), least, least)
+        if not self._by_token:
+            return seq(first, self._text(()))
+        tokens = self._rules.share(repeat(self._token))
+        if not least and (not opener or MARK.match(opener[-1])):
+            return tokens
+        # One token may hold both the end of a plain-text opener and the start of the region.
+        return seq(first, self._rules.share(repeat(none_of(self._unsafe))), tokens)
+
+    def unless_starting(self, heads: Sequence[str]) -> Node:
+        """The region, unless it starts with one of `heads`."""
+        firsts = sorted({head[0] for head in heads})
+        # Only text that starts like a head pays for this: it may not hold the rest of one anywhere.
+        alike = (seq(first, self._text(head[1:] for head in heads if head[0] == first)) for first in firsts)
+        other = seq(self._first("".join(firsts) + _SPACE), self.after("."))
+        return seq(repeat(one_of(_SPACE), 0, 8), alt(EMPTY, other, *alike))
+
+    def then(self, marked: str) -> str:
+        """What the grammar can demand of a literal that follows the region. The rest belongs to the region."""
+        return from_marker(marked) if self._by_token and MARK.search(first_word(marked)) else marked
+
+    def char(self, ranges: Ranges) -> Node:
+        """One character of a pattern. A wide class loses the characters that could start a closer."""
+        wide = sum(high - low + 1 for low, high in ranges) > 128
+        return chars(ranges, without=self._unsafe if wide else "")
+
+    def _first(self, taken: str) -> Node:
+        """A character, or two where one could start a marker."""
+        unsafe = chars(ranges_of(self._unsafe), without=taken)
+        whole_token = self._token if self._by_token and not taken else NOTHING
+        return self._rules.share(alt(none_of(self._unsafe + taken), seq(unsafe, none_of(self._seconds)), whole_token))
+
+    def _text(self, more: Iterable[str]) -> Node:
+        shortest = {text for text in self._excludes if not any(o in text for o in self._excludes - {text})}
+        return self._rules.share(Text(tuple(sorted({*shortest, *more} - {""}))))
