@@ -1,0 +1,1 @@
+"""A turn to a prompt: tidy the history, render it, encode it."""

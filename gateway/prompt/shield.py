@@ -1,0 +1,54 @@
+"""Keep control text in a request from becoming control tokens.
+
+A random number goes inside each piece of control text before rendering, where it survives `tojson`
+and `trim`. What still reads as a control token afterwards is the template's own.
+"""
+
+import secrets
+from typing import Any
+
+from gateway.errors import InvalidRequest
+from gateway.vocabulary import Vocabulary, any_of
+
+MAX_DEPTH = 100
+SEAL = str(10**29 + secrets.randbelow(9 * 10**29))
+
+
+class Shield:
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        # Without its outer whitespace and its last character, either of which a template may supply.
+        cores = (text.strip() for text in vocabulary.ids)
+        self._cores = {core[:-1] if len(core) > 3 else core for core in cores if core}
+        self._pattern = any_of(self._cores)
+        self._firsts = sorted({core[0] for core in self._cores})
+
+    def text(self, text: str) -> str:
+        # Looking for one character is many times faster than any regular expression.
+        for first in self._firsts:
+            if first in text:
+                return self._seal(text)
+        return text
+
+    def data(self, value: Any, depth: int = 0) -> Any:
+        """A copy of JSON data with every string shielded."""
+        if isinstance(value, str):
+            return self.text(value)
+        if depth > MAX_DEPTH:
+            raise InvalidRequest(f"The request holds JSON that is nested deeper than {MAX_DEPTH} levels.")
+        if isinstance(value, dict):
+            return {self._key(key): self.data(item, depth + 1) for key, item in value.items()}
+        return [self.data(item, depth + 1) for item in value] if isinstance(value, list) else value
+
+    def _key(self, key: str) -> str:
+        """Some templates write a key as a tag."""
+        tag = key and (self._pattern.match("<" + key) or self._pattern.match("</" + key))
+        return SEAL + self.text(key) if tag else self.text(key)
+
+    def _seal(self, text: str) -> str:
+        pieces, start, position = [], 0, 0
+        # Searching again from inside a match also finds control text that overlaps it.
+        while match := self._pattern.search(text, position):
+            position = match.start() + 1
+            pieces.append(text[start:position])
+            start = position
+        return SEAL.join([*pieces, text[start:]]) if pieces else text
