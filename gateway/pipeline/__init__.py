@@ -1,0 +1,1 @@
+"""Joins the parts: a turn in, events out."""
