@@ -50,7 +50,7 @@ def load_checkpoint(name: str, revision: str | None = None, template: Path | Non
     tokenizer.setdefault("added_tokens", [])
     templates = {"default": _read_text(template)} if template else _templates(folder, config)
 
-    eos = set()
+    eos: set[Any] = set()
     for file in ("config.json", "generation_config.json"):
         listed = _read_json(folder / file).get("eos_token_id")
         eos.update(listed if isinstance(listed, list) else [listed])

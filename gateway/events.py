@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+Reason = Literal["stop", "length", "tool_calls"]
 Recovery = Literal["missing_closer", "stray_text", "stray_token", "missing_header", "loose_json", "repeated_key"]
 
 
@@ -61,7 +62,7 @@ class Usage(Struct, frozen=True):
 
 
 class Finished(Struct, frozen=True):
-    reason: Literal["stop", "length", "tool_calls"]
+    reason: Reason
     usage: Usage
     stop_string: str | None = None
     token_ids: tuple[int, ...] = ()

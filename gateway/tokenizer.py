@@ -29,6 +29,8 @@ class Tokenizer:
         self._byte_level = any(_steps(checkpoint.tokenizer.get("decoder"), "ByteLevel"))
         self._spaces_first = False
         self.fast = True
+        #: What a server puts before a text prompt that it tokenizes itself: the BOS, or nothing.
+        self.added_prefix = checkpoint.named_tokens.get("bos_token", "") * bool(checkpoint.config.get("add_bos_token"))
         #: Set where pieces cannot be encoded one by one: encodes a whole prompt, control text included.
         self.stock: Callable[[str], list[int]] | None = None
         self._engine: Any
@@ -76,6 +78,8 @@ class Tokenizer:
         def whole(text: str) -> list[int]:
             return stock.encode(text, add_special_tokens=False).ids  # type: ignore[no-any-return]
 
+        if (first := stock.encode("a").ids[0]) != whole("a")[0]:
+            self.added_prefix = self._added.get(first, "")
         for step in _steps(data["pre_tokenizer"], "Metaspace"):
             if step.get("prepend_scheme") == "first":
                 # Encoded alone, every piece would count as the first.

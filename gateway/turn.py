@@ -61,7 +61,9 @@ class Turn(Struct, kw_only=True):
     template_options: Mapping[str, Any] = {}
     ending: Literal["new", "continue", "bare"] = "new"  # open a new message, go on with the last, or add nothing
 
-    left_out: Sequence[Literal["field", "tool"]] = ()  # one entry for each thing accepted to no effect
+    # Accepted to no effect, and counted.
+    unknown_fields: Sequence[str] = ()
+    dropped_tools: int = 0
 
 
 class Origin(Struct, frozen=True):
@@ -69,5 +71,6 @@ class Origin(Struct, frozen=True):
 
     request_id: str
     api: str = "chat"
-    traceparent: str | None = None
+    traceparent: str | None = None  # to pass on
+    caller: str | None = None  # the traceparent that came in
     size: int = 0  # of the request, in bytes

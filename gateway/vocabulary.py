@@ -7,7 +7,11 @@ never be confused with its spelling, and the parser and the grammar can treat bo
 import codecs
 import itertools
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, Self
+
+import msgspec
+from msgspec import Struct
 
 from gateway.checkpoint import Checkpoint
 from gateway.tokenizer import Tokenizer
@@ -27,21 +31,53 @@ def any_of(texts: Iterable[str]) -> re.Pattern[str]:
     return re.compile("|".join(map(re.escape, sorted(texts, key=lambda text: (-len(text), text)))) or "(?!)")
 
 
+class Prompt(Struct, frozen=True):
+    ids_json: bytes  # the token ids as JSON, without the brackets
+    size: int
+    #: The text, cut inside each piece of control text that is the request's and not the template's.
+    parts: list[str]
+
+    @property
+    def ids(self) -> list[int]:
+        return msgspec.json.decode(b"[%b]" % self.ids_json, type=list[int])
+
+    @property
+    def text(self) -> str:
+        return "".join(self.parts)
+
+
 class Vocabulary:
-    def __init__(self, checkpoint: Checkpoint, mentions: str, split_pattern: str | None = None) -> None:
-        """An added token is a control token if it is special, looks it, or is in `mentions`."""
+    #: Absent from a vocabulary of markers alone.
+    tokenizer: Tokenizer
+
+    @classmethod
+    def of_checkpoint(cls, checkpoint: Checkpoint, mentions: str, split_pattern: str | None = None) -> Self:
+        """An added token is a control token if it is special, ends a turn, looks like one, or is in `mentions`."""
         added = checkpoint.tokenizer["added_tokens"]
-        mentioned = {t["content"] for t in added if t["content"] in mentions and _is_markup(t["content"])}
+        mentioned = {t["content"] for t in added if _is_markup(t["content"]) and t["content"] in mentions}
         control = [
-            t for t in added if t["special"] or t["content"] in mentioned or _LOOKS_LIKE_CONTROL.fullmatch(t["content"])
+            t
+            for t in added
+            if t.get("special")
+            or t["id"] in checkpoint.eos_ids
+            or t["content"] in mentioned
+            or _LOOKS_LIKE_CONTROL.fullmatch(t["content"])
         ]
-        control.sort(key=lambda token: token["content"] not in mentioned)
+        vocabulary = cls(sorted(control, key=lambda token: token["content"] not in mentioned), checkpoint.eos_ids)
+        vocabulary.tokenizer = Tokenizer(checkpoint, vocabulary.ids, split_pattern)
+        return vocabulary
+
+    @classmethod
+    def of_markers(cls, markers: Iterable[str]) -> Self:
+        """Enough to parse text that is already decoded."""
+        return cls([{"content": text, "id": number} for number, text in enumerate(markers)], frozenset())
+
+    def __init__(self, control: Sequence[Mapping[str, Any]], eos_ids: frozenset[int]) -> None:
         self.ids: dict[str, int] = {token["content"]: token["id"] for token in control}
         self.eats_left = {token["content"] for token in control if token.get("lstrip")}
         self.eats_right = {token["content"] for token in control if token.get("rstrip")}
-        self.eos_ids = checkpoint.eos_ids
+        self.eos_ids = eos_ids
         self.pattern = any_of(self.ids)
-        self.tokenizer = Tokenizer(checkpoint, self.ids, split_pattern)
 
         self._chars = dict(zip(self.ids, map(chr, range(0xD800, ord(_NAMELESS))), strict=False))
         self._spellings = {ord(char): text for text, char in self._chars.items()}
@@ -72,6 +108,13 @@ class Vocabulary:
             ids += self.tokenizer.encode(text) if text else ()
             ids += [self.id_of(mark)] if mark and self.spell(mark) else ()
         return ids
+
+    def extend(self, prompt: Prompt, tokens: Sequence[Token]) -> Prompt:
+        """The prompt with what has been generated after it."""
+        ids = [number for token in tokens for number in (self.encode(token) if isinstance(token, str) else [token])]
+        text = b"".join(map(self.bytes_of, tokens)).decode(errors="ignore")
+        written = b",".join([prompt.ids_json, *(b"%d" % number for number in ids)])
+        return Prompt(written, prompt.size + len(ids), [*prompt.parts[:-1], prompt.parts[-1] + text])
 
     def bytes_of(self, token: Token) -> bytes:
         return self.spell(token).encode() if isinstance(token, str) else self.tokenizer.bytes_of(token)

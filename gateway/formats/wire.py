@@ -38,7 +38,7 @@ class Wire:
     ) -> None:
         """`thinks` is false for a checkpoint that shares its format with reasoning models but is none."""
         self.spec, self.vocabulary, self.alphabet = spec, vocabulary, alphabet
-        self._variables = variables
+        self.variables = variables
 
         self.reasoning = self.patterns(spec.reasoning if thinks else [])
         self.answer = self.patterns(spec.answer or ["{TEXT}"])
@@ -75,7 +75,7 @@ class Wire:
         return [Pattern.parse(text) for text in self.literals(texts)]
 
     def literals(self, texts: Iterable[str]) -> list[str]:
-        return [self.vocabulary.mark(text).replace("{END}", END) for text in expand(texts, self._variables)]
+        return [self.vocabulary.mark(text).replace("{END}", END) for text in expand(texts, self.variables)]
 
     def spellings(self, literal: str) -> list[str]:
         """The ways in which a literal can arrive in this alphabet."""
@@ -90,10 +90,11 @@ class Wire:
             ends |= dict.fromkeys(self.literals(self.spec.value_ends), Ending.IMPLIED)
             ends |= {first_word(pattern.closer): Ending.CLOSER for pattern in self.any_argument}
         else:
-            openers = {self._opener(calls, call) for calls in self.any_calls for call in self.any_call}
+            openers = {self._opener(calls, call) for calls in self.any_calls for call in self.call}
             openers |= {word for call in self.any_call for word in words(call.opener)[:1] if MARK.search(word)}
-            usable = (word for word in sorted(openers) if MARK.search(word) or (word and tools and not self.next))
-            ends |= {} if self.spec.header else dict.fromkeys(usable, Ending.CALLS)
+            usable = (word for word in sorted(openers) if MARK.search(word) or (tools and not self.next))
+            if not self.spec.header and (tools or self.next or region == "answer"):
+                ends |= dict.fromkeys(usable, Ending.CALLS)
             if self.next:
                 headers = (word for p in self.any_reasoning + self.any_answer for word in words(p.opener)[:1])
                 ends |= {word[0]: Ending.HEADER for word in headers if MARK.match(word)}
@@ -123,6 +124,12 @@ class Wire:
                 for opening in ("", "[") if found else ("[",):
                     heads |= {opening + head, opening + head.replace(": ", ":").replace(", ", ",")}
         return [head.replace("{NAME}", name) for head in sorted(heads) for name in names]
+
+    def unmarked(self, names: Iterable[str]) -> list[str]:
+        """How a tolerated call in plain text starts. Only with a declared name is it told from prose about calls."""
+        calls = (call for call in self.any_call[len(self.call) :] if call.holes[0] == "NAME")
+        plain = [call for call in calls if call.opener and not MARK.search(call.opener) and not self.json_call(call)]
+        return [call.opener + name + first_word(call.literals[1]) for call in plain for name in names]
 
     def json_call(self, call: Pattern) -> tuple[str, str, str] | None:
         """What stands before the JSON object that holds a call's name, that object, and what follows it."""

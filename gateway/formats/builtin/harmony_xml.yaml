@@ -18,6 +18,7 @@ key_order: [declared, sorted]
 closer_optional: true
 value_ends:
   - "\n<rfl:parameter name=\""
+  - <rfl:parameter name="
   - "\n<|end|>"
   - <|end|><|start|>
   - "\n{END}"

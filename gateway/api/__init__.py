@@ -1,0 +1,1 @@
+"""One folder a protocol: its request to a turn, and events to its wire shape."""

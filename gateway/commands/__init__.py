@@ -1,0 +1,1 @@
+"""One module a subcommand. Each has `run(arguments)`, which returns the exit status."""
