@@ -48,10 +48,12 @@ class Schema:
         for branch in self._flatten(node, ()):
             implied = [name for name, keys in _IMPLIED_BY.items() if any(key in branch for key in keys)]
             names = branch.get("type", implied or None)
-            if "enum" in branch:
-                fitting = [value for value in branch["enum"] if names is None or fits(value, names)]
-                # Where no value fits the declared type, the listed values are what the author meant.
-                values = fitting or branch["enum"]
+            values = [value for value in branch.get("enum", ()) if names is None or fits(value, names)]
+            if "enum" in branch and not values:
+                # No value fits both, so the type wins. On an array, the list was meant for its items.
+                listed = branch.pop("enum")
+                branch["items"] = {"allOf": [branch.get("items", {}), {"enum": listed}]}
+            if values:
                 for name in dict.fromkeys(map(type_of, values)):
                     branches.append({"type": name, "enum": [value for value in values if type_of(value) == name]})
             else:

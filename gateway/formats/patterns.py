@@ -64,7 +64,7 @@ def variables_of(spec: Format, added: Iterable[str]) -> Variables:
     for name, source in spec.variables.items():
         if isinstance(source, FromToken):
             matches = (re.fullmatch(source.token, token) for token in added)
-            values[name] = [next((match[match.lastindex or 0] or "" for match in matches if match), "")]
+            values[name] = [next(((*match.groups(""), match[0])[0] for match in matches if match), "")]
         else:
             values[name] = source
     return values

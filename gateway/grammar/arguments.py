@@ -7,7 +7,7 @@ from gateway.formats.patterns import Pattern, first_word, words
 from gateway.formats.wire import Wire
 from gateway.grammar.dialects import Bare, Json, Keywords, Python
 from gateway.grammar.text import FreeText, literal
-from gateway.grammar.tree import NOTHING, Node, Rules, alt, chars, optional, other_than, repeat, seq
+from gateway.grammar.tree import EMPTY, NOTHING, Node, Rules, alt, chars, optional, other_than, repeat, seq
 from gateway.grammar.values import Values
 from gateway.schema import Schema
 
@@ -19,6 +19,7 @@ class Arguments:
     def __init__(self, wire: Wire, rules: Rules) -> None:
         self._wire, self._rules = wire, rules
         self._dialect = _RawJson(wire, rules) if wire.argument else _DIALECTS[wire.spec.dialect](wire, rules)
+        self._separator = alt(*(literal(wire, text, exact=True) for text in wire.argument_separator))
         self._text = FreeText(wire, rules, "value")
 
     def of(self, schema: Schema, loosen: Callable[[str], None], *, strict: bool) -> Node:
@@ -51,7 +52,8 @@ class Arguments:
             branch,
             lambda name, schema: self._pair(values, seq(name), schema) if self._can_spell(name) else NOTHING,
             lambda names, schema: self._pair(values, self._other_key(names), schema),
-            alt(*(literal(wire, text) for text in wire.argument_separator)),
+            # Without its closer a value runs up to the next key, so a separator can only follow a closer.
+            EMPTY if wire.spec.closer_optional else self._separator,
             closed=True,
         )
 
@@ -96,16 +98,20 @@ class Arguments:
             bounded += map(values.branch, others)
 
         end = first_word(closer)
-        closing = literal(wire, end, exact=True)
-        after = literal(wire, closer[len(end) :])
-        options = [seq(padding, alt(*bounded), alt(closing, "\n") if wire.spec.closer_optional else closing)]
-        if free:
-            least = min(free)
-            closing = literal(wire, text.then(end), exact=True)
+
+        def closing(marked: str, instead: str | None) -> Node:
+            node = literal(wire, marked, exact=True)
+            if not wire.spec.closer_optional:
+                return node
+            return alt(seq(node, self._separator), NOTHING if instead is None else instead)
+
+        options = [seq(padding, alt(*bounded), closing(end, padding))]
+        if free and min(free):
+            options.append(seq(padding, text.after(opener, min(free)), closing(text.then(end), None)))
+        elif free:
             # Where the value may be empty, its padding is part of it, as one token may hold both.
-            body_node = seq(padding if least else "", text.after(opener, least))
-            options.append(seq(body_node, optional(closing) if wire.spec.closer_optional and not least else closing))
-        return seq(literal(wire, opener), alt(*options), after)
+            options.append(seq(text.after(opener), closing(text.then(end), "")))
+        return seq(literal(wire, opener), alt(*options), literal(wire, closer[len(end) :]))
 
 
 class _RawJson(Json):

@@ -74,9 +74,10 @@ class FreeText:
         if not self._by_token:
             return seq(first, self._text(()))
         tokens = self._rules.share(repeat(self._token))
-        if not least and (not opener or MARK.match(opener[-1])):
+        if not least and MARK.match(opener[-1:]):
             return tokens
-        # One token may hold both the end of a plain-text opener and the start of the region.
+        # One token may hold both the end of a plain-text opener and the start of the region. And where
+        # a token matches both whole and as characters, xgrammar keeps only what the characters lead to.
         return seq(first, self._rules.share(repeat(none_of(self._unsafe))), tokens)
 
     def unless_starting(self, heads: Sequence[str]) -> Node:
@@ -84,7 +85,7 @@ class FreeText:
         firsts = sorted({head[0] for head in heads})
         # Only text that starts like a head pays for this: it may not hold the rest of one anywhere.
         alike = (seq(first, self._text(head[1:] for head in heads if head[0] == first)) for first in firsts)
-        other = seq(self._first("".join(firsts) + _SPACE), self.after("."))
+        other = seq(self._first("".join(firsts) + _SPACE), self.after(""))
         return seq(repeat(one_of(_SPACE), 0, 8), alt(EMPTY, other, *alike))
 
     def then(self, marked: str) -> str:

@@ -48,6 +48,8 @@ class HarmonyRenderer:
 
         for number, message in enumerate(messages):
             role, content, calls = message["role"], message["content"], message.get("tool_calls", ())
+            if not isinstance(content, str):
+                raise InvalidRequest("Harmony takes a message's content as one string.")
             if role == "tool":
                 add(content, "tool", "commentary", "assistant", None, recipients.get(message["tool_call_id"], "tool"))
             elif role == "assistant":

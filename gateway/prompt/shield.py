@@ -4,11 +4,12 @@ A random number goes inside each piece of control text before rendering, where i
 and `trim`. What still reads as a control token afterwards is the template's own.
 """
 
+import re
 import secrets
 from typing import Any
 
 from gateway.errors import InvalidRequest
-from gateway.vocabulary import Vocabulary, any_of
+from gateway.vocabulary import Vocabulary
 
 MAX_DEPTH = 100
 SEAL = str(10**29 + secrets.randbelow(9 * 10**29))
@@ -16,11 +17,11 @@ SEAL = str(10**29 + secrets.randbelow(9 * 10**29))
 
 class Shield:
     def __init__(self, vocabulary: Vocabulary) -> None:
-        # Without its outer whitespace and its last character, either of which a template may supply.
-        cores = (text.strip() for text in vocabulary.ids)
-        self._cores = {core[:-1] if len(core) > 3 else core for core in cores if core}
-        self._pattern = any_of(self._cores)
-        self._firsts = sorted({core[0] for core in self._cores})
+        # A template may supply the whitespace around control text, or its last character.
+        cores = sorted({text.strip() for text in vocabulary.ids} - {""})
+        options = (rf"{re.escape(core[:-1])}(?:{re.escape(core[-1])}|\s*\Z)" for core in cores if len(core) > 3)
+        self._pattern = re.compile("|".join([*options, *(re.escape(core) for core in cores if len(core) <= 3)]) or "(?!)")
+        self._firsts = sorted({core[0] for core in cores})
 
     def text(self, text: str) -> str:
         # Looking for one character is many times faster than any regular expression.
@@ -41,7 +42,7 @@ class Shield:
 
     def _key(self, key: str) -> str:
         """Some templates write a key as a tag."""
-        tag = key and (self._pattern.match("<" + key) or self._pattern.match("</" + key))
+        tag = self._pattern.match(f"<{key}>") or self._pattern.match(f"</{key}>")
         return SEAL + self.text(key) if tag else self.text(key)
 
     def _seal(self, text: str) -> str:
