@@ -52,11 +52,11 @@ def ready_to_serve(settings: Settings) -> Settings:
             f"Listening on {settings.host} without an API key would open the model to the network. "
             f"Set {PREFIX}API_KEYS or api_keys_file, or else allow_unauthenticated: true."
         )
-    models = [_with_backend(model) for model in settings.each_model()]
+    models = [with_backend(model) for model in settings.each_model()]
     return settings.model_copy(update={"api_keys": keys, "api_keys_file": None, "models": models})
 
 
-def _with_backend(model: ModelSettings) -> ModelSettings:
+def with_backend(model: ModelSettings) -> ModelSettings:
     if not model.backend_url and model.backend != "local":
         raise SetupError(
             "No backend is set. Give --backend-url with the address of a vLLM, SGLang, llama.cpp or TGI server, "

@@ -1,6 +1,6 @@
 """Tell which kind of backend a URL has."""
 
-from gateway.backends.base import Backend
+from gateway.backends.base import Backend, Notation
 from gateway.backends.client import Client
 from gateway.backends.llamacpp import LlamaCpp
 from gateway.backends.remote import Remote
@@ -22,6 +22,10 @@ _SIGNS = (
 
 async def connect(client: Client, settings: ModelSettings) -> Backend:
     return _KINDS[settings.backend or await _kind(client)](client, settings)
+
+
+def notation_of(kind: str | None) -> Notation:
+    return _KINDS.get(kind or "", Vllm).notation
 
 
 def load_local(name: str, revision: str | None) -> Backend:

@@ -106,8 +106,8 @@ class Arguments:
             return alt(seq(node, self._separator), NOTHING if instead is None else instead)
 
         options = [seq(padding, alt(*bounded), closing(end, padding))]
-        if free and min(free):
-            options.append(seq(padding, text.after(opener, min(free)), closing(text.then(end), None)))
+        if least := min(free, default=0):
+            options.append(seq(padding, text.after(opener, least), closing(text.then(end), None)))
         elif free:
             # Where the value may be empty, its padding is part of it, as one token may hold both.
             options.append(seq(text.after(opener), closing(text.then(end), "")))

@@ -78,6 +78,8 @@ class Reading:
         self._cached = self._cached or step.cached
         if finish:
             self._finish(out, cut=finish == "length")
+        if self._recorder:
+            self._recorder.sent(out)
         return out
 
     def close_reasoning(self) -> list[Token]:

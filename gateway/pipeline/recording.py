@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from gateway.backends.base import Step
-from gateway.events import Whole
 from gateway.formats.spec import Format
 from gateway.formats.wire import Wire
 from gateway.grammar.turn import Tool
@@ -13,9 +12,9 @@ from gateway.pipeline.planner import Plan, callable_tools
 from gateway.pipeline.reading import Reading
 from gateway.pipeline.report import Report
 from gateway.pipeline.toolbox import tools_of
-from gateway.pipeline.trace import Trace, stretches
+from gateway.pipeline.trace import Trace, message_of, stretches
 from gateway.schema import Schema
-from gateway.turn import Origin, Turn
+from gateway.turn import Json, Origin, Turn
 from gateway.vocabulary import END, Prompt, Token, Vocabulary
 
 
@@ -31,7 +30,7 @@ def describe_plan(trace: Trace, model: Model, turn: Turn, plan: Plan) -> None:
         trace.grammar, trace.loosened = plan.constraint.text, plan.constraint.loosened
 
 
-def replay(trace: Trace, turn: Turn, spec: Format | None = None) -> Whole:
+def replay(trace: Trace, turn: Turn, spec: Format | None = None) -> Json:
     """What the trace's tokens give today, in its own format or in `spec`."""
     vocabulary = Vocabulary.of_markers(trace.control_tokens)
     spec = spec or Format.model_validate(trace.format)
@@ -54,4 +53,4 @@ def replay(trace: Trace, turn: Turn, spec: Format | None = None) -> Whole:
     # The tokens that ended reasoning at its budget are in the trace already.
     turn.reasoning_budget = turn.logprobs = None
     reading = Reading(turn, plan, (), Report(Origin(trace.id)))
-    return Whole.fold(reading.take(Step(list(tokens), trace.finish or "length")))
+    return message_of(reading.take(Step(list(tokens), trace.finish or "length")))

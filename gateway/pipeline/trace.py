@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from gateway.events import ArgumentsDelta, ContentDelta, ParseEvent, ReasoningDelta, Recovered
+from gateway.events import ArgumentsDelta, ContentDelta, Event, Finished, ParseEvent, ReasoningDelta, Recovered, Whole
 from gateway.formats.wire import Alphabet, Start
 from gateway.turn import Json, Turn
 from gateway.vocabulary import END, MARK, Prompt, Token, Vocabulary
@@ -47,6 +47,7 @@ class Trace(Struct, kw_only=True):
     loosened: dict[str, list[str]] = {}
     tokens: list[TracedToken] = []  # of the first choice
     finish: Literal["stop", "length"] | None = None  # how the tokens ended; None if they broke off
+    message: Json | None = None  # what they were read as
     chunks: list[tuple[float, str]] = []  # what the client got, and when, in ms
     error: str | None = None
     duration_ms: float = 0
@@ -55,9 +56,15 @@ class Trace(Struct, kw_only=True):
 class Recorder:
     def __init__(self, trace: Trace, vocabulary: Vocabulary, started: float) -> None:
         self._trace, self._vocabulary, self._started = trace, vocabulary, started
+        self._events: list[Event] = []
 
     def end(self, *, cut: bool) -> None:
         self._trace.finish = "length" if cut else "stop"
+
+    def sent(self, events: list[Event]) -> None:
+        self._events += events
+        if events and isinstance(events[-1], Finished):
+            self._trace.message = message_of(self._events)
 
     def token(self, token: Token, text: str, was: str, now: str, events: list[ParseEvent]) -> None:
         control = bool(MARK.fullmatch(text[-1:]))
@@ -74,6 +81,14 @@ class Recorder:
         if control and len(text) > 1:  # a broken character came just before the control token
             self._trace.tokens.append(TracedToken(text[:-1], False, False, kind, ms))
         self._trace.tokens.append(TracedToken(self._vocabulary.spell(spelled), control, text[-1:] == END, kind, ms))
+
+
+def message_of(events: list[Event]) -> Json:
+    """Without the calls' ids, which are made anew each time."""
+    whole = Whole.fold(events)
+    calls = [{"name": call.name, "arguments": call.arguments} for call in whole.calls]
+    finish = whole.finished and whole.finished.reason
+    return {"reasoning": whole.reasoning, "content": whole.content, "calls": calls, "finish": finish}
 
 
 def stretches(prompt: Prompt, vocabulary: Vocabulary) -> list[tuple[str, bool]]:

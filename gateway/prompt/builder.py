@@ -30,7 +30,7 @@ class PromptBuilder:
     def __init__(self, wire: Wire, writer: Writer, render: Render) -> None:
         self._wire, self._render = wire, render
         self._shield = Shield(wire.vocabulary)
-        self._traits = traits = Prober(render).traits()
+        self.traits = traits = Prober(render).traits()
         if not traits.shows_tools and not wire.spec.prompt.tools:
             raise SetupError(
                 f"The chat template ignores tools, and the format {wire.spec.name} brings no tool prompt. "
@@ -45,9 +45,9 @@ class PromptBuilder:
         shown: list[Json] = []
         for tool in tools:
             function = Printed(self._shield.data(tool))
-            if self._traits.needs_description:
+            if self.traits.needs_description:
                 function.setdefault("description", "")
-            if self._traits.needs_parameters:
+            if self.traits.needs_parameters:
                 function.setdefault("parameters", {"type": "object", "properties": {}})
             shown.append(Printed(type="function", function=function))
         return shown
@@ -55,11 +55,11 @@ class PromptBuilder:
     def render(self, turn: Turn, tools: list[Json], defaults: Mapping[str, Any]) -> Rendered:
         if taken := [key for key in _OURS if key in turn.template_options]:
             raise InvalidRequest(f"A template option cannot set {taken[0]}.", param="chat_template_kwargs")
-        if turn.template_options.get("documents") and not self._traits.documents:
+        if turn.template_options.get("documents") and not self.traits.documents:
             raise InvalidRequest("This model's chat template has no place for documents.", param="documents")
         context = {**defaults, **self._effort(turn.effort), **self._shield.data(dict(turn.template_options))}
         notes = self._describe_shape(turn, context)
-        if tools and not self._traits.shows_tools:
+        if tools and not self.traits.shows_tools:
             listed = json.dumps(tools, ensure_ascii=False)
             notes.insert(0, Pattern.parse(self._wire.spec.prompt.tools or "").fill(TOOLS=listed))
         messages = self._history.tidy(turn.messages, notes)
@@ -107,12 +107,12 @@ class PromptBuilder:
             return []
         schema = self._shield.data(shape.value)
         name, description = self._shield.text(shape.name), self._shield.text(shape.description)
-        if self._traits.response_format is None:
+        if self.traits.response_format is None:
             if schema == {"type": "object"}:
                 return ["Give your final answer as a JSON object."]
             about = f" ({description})" if description else ""
             return [f"Give your final answer as JSON in this schema{about}:\n{json.dumps(schema, ensure_ascii=False)}"]
-        as_text = self._traits.response_format == "text"
+        as_text = self.traits.response_format == "text"
         context["response_format"] = json.dumps(schema, ensure_ascii=False) if as_text else schema
         context |= {"response_name": name, "response_description": description}
         return []

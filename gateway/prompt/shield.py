@@ -20,7 +20,9 @@ class Shield:
         # A template may supply the whitespace around control text, or its last character.
         cores = sorted({text.strip() for text in vocabulary.ids} - {""})
         options = (rf"{re.escape(core[:-1])}(?:{re.escape(core[-1])}|\s*\Z)" for core in cores if len(core) > 3)
-        self._pattern = re.compile("|".join([*options, *(re.escape(core) for core in cores if len(core) <= 3)]) or "(?!)")
+        self._pattern = re.compile(
+            "|".join([*options, *(re.escape(core) for core in cores if len(core) <= 3)]) or "(?!)"
+        )
         self._firsts = sorted({core[0] for core in cores})
 
     def text(self, text: str) -> str:
