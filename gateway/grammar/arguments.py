@@ -66,7 +66,7 @@ class Arguments:
             return chars([(33, 0x7F), (0xA1, 0x167F), (0x3001, 0x10FFFF)], without='"<>[]｜' + taken)
 
         rest = self._rules.share(repeat(seq(optional(" "), char(""))))
-        return other_than([*names, ""], char, rest, or_longer=False)
+        return other_than([*names, ""], char, rest)
 
     def _pair(self, values: Values, key: Node, schema: Any) -> Node:
         branches = values.branches(schema)
@@ -107,7 +107,7 @@ class Arguments:
 
         options = [seq(padding, alt(*bounded), closing(end, padding))]
         if least := min(free, default=0):
-            options.append(seq(padding, text.after(opener, least), closing(text.then(end), None)))
+            options.append(seq(padding, text.after(between, least), closing(text.then(end, least), None)))
         elif free:
             # Where the value may be empty, its padding is part of it, as one token may hold both.
             options.append(seq(text.after(opener), closing(text.then(end), "")))

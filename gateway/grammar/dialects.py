@@ -8,7 +8,6 @@ from gateway.formats.wire import Wire
 from gateway.grammar.regex import Char
 from gateway.grammar.text import FreeText, literal
 from gateway.grammar.tree import (
-    EMPTY,
     LAST_CHAR,
     Node,
     Ranges,
@@ -69,10 +68,11 @@ class Json:
             return seq(self.string(), self.colon)
 
         def char(taken: str) -> Node:
-            return none_of(_CONTROL + '"\\' + taken)
+            return none_of(_CONTROL + self.quotes + "\\" + taken)
 
         written = [json.dumps(name, ensure_ascii=False)[1:-1] for name in names]
-        return seq('"', other_than(written, char, self.rules.share(repeat(char(""))), or_longer=False), '"', self.colon)
+        inside = self.rules.share(other_than(written, char, self.rules.share(repeat(char("")))))
+        return seq(alt(*(seq(quote, inside, quote) for quote in self.quotes)), self.colon)
 
     def _escape(self, quote: str) -> Node:
         return self.rules.share(
@@ -146,4 +146,4 @@ def _other_bare_key(names: Sequence[str]) -> Node:
     def char(taken: str) -> Node:
         return chars([(33, 0x7F), (0xA1, 0x167F), (0x3001, LAST_CHAR)], without=_NOT_IN_BARE_KEY + taken)
 
-    return seq(other_than([*names, ""], char, repeat(char("")), or_longer=False), EMPTY)
+    return other_than([*names, ""], char, repeat(char("")))

@@ -7,7 +7,6 @@ from gateway.formats.patterns import first_word, from_marker
 from gateway.formats.wire import Region, Wire
 from gateway.grammar.tree import (
     EMPTY,
-    NOTHING,
     Lit,
     Node,
     OtherToken,
@@ -56,53 +55,57 @@ class FreeText:
             # A stop token that the engine does not know as one is plain text to its grammar.
             ends += [vocabulary.marks[number] for number in wire.stop_ids - vocabulary.eos_ids]
         self._excludes = {vocabulary.spell(text) for text in ends}
-        banned = self._excludes
         if self._by_token:
             ids = {vocabulary.id_of(from_marker(text)[0]) for text in ends}
             if region in ("reasoning", "answer"):
                 # The parser drops a stray control token from prose, so there the model has to spell it out.
                 ids |= set(vocabulary.ids.values()) - wire.stop_ids
-            banned = {text for text, number in vocabulary.ids.items() if number in ids}
+            self._banned = {text for text, number in vocabulary.ids.items() if number in ids}
             self._token = rules.share(OtherToken(tuple(sorted(ids | vocabulary.eos_ids))))
-        # No text without these characters can end the region.
-        self._unsafe = "".join(sorted({text.lstrip()[:1] for text in banned}))
-        self._seconds = "".join(sorted({text.lstrip()[1:2] for text in banned}))
 
     def after(self, opener: str, least: int = 0) -> Node:
         """The region, with `least` characters or more, where `opener` is the literal that leads to it."""
-        first = repeat(self._first(""), least, least)
-        if not self._by_token:
-            return seq(first, self._text(()))
+        if not self._by_token or least > 1:
+            # The counted characters may hold the newline that a closer starts with.
+            unpadded = (text.lstrip() for text in self._excludes if least)
+            return seq(repeat(self._first(""), least, least), self._text(unpadded))
         tokens = self._rules.share(repeat(self._token))
-        if not least and MARK.match(opener[-1:]):
-            return tokens
-        # One token may hold both the end of a plain-text opener and the start of the region. And where
-        # a token matches both whole and as characters, xgrammar keeps only what the characters lead to.
-        return seq(first, self._rules.share(repeat(none_of(self._unsafe))), tokens)
+        if MARK.match(opener[-1:]):
+            return seq(self._token if least else "", tokens)
+        # One token may hold both the end of a plain-text opener and the start of the region. And where a token
+        # matches both whole and as characters, xgrammar keeps only what the characters lead to, so they are
+        # ASCII: half a character leads nowhere.
+        char = chars([(0, 0x7F)], without=_nth(self._banned, 0))
+        return seq(alt(char, self._token) if least else "", self._rules.share(repeat(char)), tokens)
 
     def unless_starting(self, heads: Sequence[str]) -> Node:
         """The region, unless it starts with one of `heads`."""
-        firsts = sorted({head[0] for head in heads})
+        firsts = _nth(heads, 0)
         # Only text that starts like a head pays for this: it may not hold the rest of one anywhere.
         alike = (seq(first, self._text(head[1:] for head in heads if head[0] == first)) for first in firsts)
-        other = seq(self._first("".join(firsts) + _SPACE), self.after(""))
+        other = seq(self._first(firsts + _SPACE), self._text(()))
         return seq(repeat(one_of(_SPACE), 0, 8), alt(EMPTY, other, *alike))
 
-    def then(self, marked: str) -> str:
+    def then(self, marked: str, least: int = 0) -> str:
         """What the grammar can demand of a literal that follows the region. The rest belongs to the region."""
-        return from_marker(marked) if self._by_token and MARK.search(first_word(marked)) else marked
+        return from_marker(marked) if self._by_token and least <= 1 and MARK.search(first_word(marked)) else marked
 
     def char(self, ranges: Ranges) -> Node:
         """One character of a pattern. A wide class loses the characters that could start a closer."""
         wide = sum(high - low + 1 for low, high in ranges) > 128
-        return chars(ranges, without=self._unsafe if wide else "")
+        return chars(ranges, without=_nth(self._excludes, 0) if wide else "")
 
     def _first(self, taken: str) -> Node:
         """A character, or two where one could start a marker."""
-        unsafe = chars(ranges_of(self._unsafe), without=taken)
-        whole_token = self._token if self._by_token and not taken else NOTHING
-        return self._rules.share(alt(none_of(self._unsafe + taken), seq(unsafe, none_of(self._seconds)), whole_token))
+        unsafe = _nth(self._excludes, 0)
+        pair = seq(chars(ranges_of(unsafe), without=taken), none_of(_nth(self._excludes, 1) + unsafe))
+        return self._rules.share(alt(none_of(unsafe + taken), pair))
 
     def _text(self, more: Iterable[str]) -> Node:
         shortest = {text for text in self._excludes if not any(o in text for o in self._excludes - {text})}
         return self._rules.share(Text(tuple(sorted({*shortest, *more} - {""}))))
+
+
+def _nth(texts: Iterable[str], position: int) -> str:
+    """The characters that these texts have at one position, not counting their leading whitespace."""
+    return "".join(sorted({text.lstrip()[position : position + 1] for text in texts}))

@@ -176,8 +176,8 @@ def holds(ranges: Ranges, char: str) -> bool:
     return any(low <= code <= high for low, high in ranges)
 
 
-def other_than(texts: Iterable[str], char: Callable[[str], Node], rest: Node, *, or_longer: bool) -> Node:
-    """Text that is none of `texts`; with `or_longer`, that does not start with one either.
+def other_than(texts: Iterable[str], char: Callable[[str], Node], rest: Node) -> Node:
+    """Text that is none of `texts`.
 
     `char` gives one character that is not in its argument, and `rest` is what may follow a difference.
     """
@@ -187,7 +187,5 @@ def other_than(texts: Iterable[str], char: Callable[[str], Node], rest: Node, *,
         if text:
             following.setdefault(text[0], []).append(text[1:])
         listed |= not text
-    if listed and or_longer:
-        return NOTHING
-    deeper = (seq(c, other_than(tails, char, rest, or_longer=or_longer)) for c, tails in following.items())
+    deeper = (seq(c, other_than(tails, char, rest)) for c, tails in following.items())
     return alt(NOTHING if listed else EMPTY, seq(char("".join(following)), rest), *deeper)

@@ -17,6 +17,7 @@ from gateway.schema import TYPES
 from gateway.vocabulary import CUT, END
 
 _PLAUSIBLE_NAME = re.compile(r"[^\s<>{}\[\]\"']{1,256}")
+_DEBRIS = "}] \t\r\n"  # what may follow JSON and mean nothing
 _STRING, _NOT_STRING = frozenset({"string"}), frozenset(TYPES) - {"string"}
 
 
@@ -29,6 +30,7 @@ class CallReader:
         self._enveloped = layout.calls.enveloped
         self._in_section = False
         self._in_call = False  # between a call's opener and its closer
+        self._announced = False  # after the first word of an opener that has several
         self._calls_read = 0
         self._name = ""  # of the call whose arguments are open
         self._id = ""
@@ -85,10 +87,14 @@ class CallReader:
         layout, machine = self._layout, self._machine
         scanner, signs = (layout.envelope_gap, layout.envelope_signs) if self._enveloped else (layout.gap, layout.signs)
         before, found, rest = machine.scan(scanner, text)
-        if before and (self._parts or before.strip()):
-            if not (self._in_section or self._in_call or self._name or layout.wire.next):
-                return self._leave(before.lstrip("}]") + found + rest)
+        if before:
             self._parts.append(before)
+            inside = (self._in_section or self._in_call or self._announced) and (self._tools or self._calls_read)
+            if self._announced and before.lstrip().startswith("{") and not "".join(self._parts[:-1]).strip():
+                self._announced, self._enveloped, self._in_call = False, True, True
+                return self._take_stray() + machine.unscan(text, len(before))
+            if before.strip(_DEBRIS) and not (inside or self._name or layout.wire.next):
+                return self._leave(self._take_stray() + machine.unscan(text, len(before)))
         if not found:
             return ""
         if found == CUT:
@@ -96,14 +102,18 @@ class CallReader:
         sign, hole = (Sign.LEAVE, "") if found == END else signs.get(found, (Sign.NOISE, ""))
         if sign is Sign.NOISE:
             return rest
-        stray, self._parts = "".join(self._parts), []
-        if stray.strip("}] \n"):
-            if sign is Sign.LEAVE and not self._name and not layout.wire.next and (self._calls_read or not self._tools):
+        stray = self._take_stray()
+        if stray.strip(_DEBRIS):
+            if sign is Sign.LEAVE and not self._name and not layout.wire.next and self._calls_read:
                 return self._leave(stray + found + rest)  # prose, with no closer before it
-            if (not self._calls_read and not hole) or (self._name and not self._keys and not hole):
+            if self._announced or (not self._calls_read and not hole) or (self._name and not self._keys and not hole):
                 return machine.fail("a call holds text that is not in the model's format")
             machine.recover("stray_text")
         return self._follow(sign, hole, found, rest)
+
+    def _take_stray(self) -> str:
+        stray, self._parts = "".join(self._parts), []
+        return stray.lstrip(_DEBRIS) if self._calls_read else stray
 
     def _follow(self, sign: Sign, hole: str, found: str, rest: str) -> str:
         if sign is Sign.OPEN:
@@ -114,6 +124,9 @@ class CallReader:
         self._close_call(implied=sign is not Sign.CALL_END)
         if self._machine.state != self._gap:
             return ""
+        self._announced = sign is Sign.ANNOUNCE
+        if self._announced:
+            return rest
         if sign is Sign.CALL:
             self._in_call = True
             self._enveloped = self._layout.enveloped
@@ -127,7 +140,7 @@ class CallReader:
     def _leave(self, text: str) -> str:
         if not self._calls_read and self._tools:
             self._machine.events.append(Dropped("an empty list of calls"))
-        self._in_section = self._in_call = False
+        self._in_section = self._in_call = self._announced = False
         self._calls_read = 0
         return self._go(self._after, text)
 
@@ -238,17 +251,21 @@ class CallReader:
         layout, machine = self._layout, self._machine
         before, found, rest = machine.scan(layout.value, text)
         ending = layout.value_ends.get(found)
-        if found and ending is None:
-            before += self._spell(found)
+        if found and not before and ending is None and found not in (END, CUT):
+            # Inside a value, any other control token is data.
+            before, found = self._spell(found), ""
+            text = before + rest
         if before:
+            size = len(before)
             if self._parts:
                 # Exactly one newline belongs to the markup. strip() would eat a file's indentation.
                 before = before.removeprefix(self._parts.pop())
             self._write(value.feed(before))
             if value.container:
-                again = value.container + (found if ending or not self._spell(found) else "") + rest
+                again = value.container + machine.unscan(text, size)
                 reader = LiteralReader(layout.dialect, machine.recover)
                 return self._go(partial(self._container, reader), again, "arguments")
+            return machine.unscan(text, size) if found else rest
         if ending is None:
             if found == END:
                 return machine.fail("the output ends inside an argument's value")
@@ -270,7 +287,7 @@ class CallReader:
 
     def _after_container(self, text: str) -> str:
         before, found, rest = self._machine.scan(self._layout.value, text)
-        if before.strip("}] \t\r\n"):
+        if before.strip(_DEBRIS):
             return self._machine.fail("text follows the JSON of an argument's value")
         if not found:
             return ""

@@ -30,6 +30,7 @@ class Sign(Enum):
     NOISE = auto()
     SECTION = auto()
     SECTION_END = auto()
+    ANNOUNCE = auto()  # the first of several words that open a call
     CALL = auto()
     CALL_END = auto()
     OPEN = auto()  # the next hole of the current call
@@ -91,6 +92,7 @@ class CallLayout:
             self._add(words(before), Sign.CALL)
         else:
             closer = call.closer
+            self._add(words(call.opener)[:-1][:1], Sign.ANNOUNCE)
             self._add_holes(call, Sign.CALL)
             if not words(call.opener):
                 self._add([word for text in self.wire.separator for word in words(text)], Sign.CALL, call.holes[0])

@@ -34,6 +34,11 @@ class Machine:
         self.held = rest
         return before, "", ""
 
+    def unscan(self, text: str, size: int) -> str:
+        """Take a scan back after `size` characters, so that another state can read the rest as it was written."""
+        self.held = ""
+        return text[size:]
+
     def hold(self, text: str) -> str:
         self.held = text
         return ""

@@ -157,12 +157,13 @@ class Parser(Machine):
 
     def _answer_start(self, text: str) -> str:
         start = text.lstrip()
-        match = self._layout.heads.match(start) if self._layout.heads else None
-        if not start or (match and not match[0]):
+        head = self._layout.heads.match(start) if self._layout.heads else None
+        marker = self._scanner.match(start)  # a spelled one may start with a bracket, as JSON does
+        if not start or (head and not head[0]) or (marker and not marker[0]):
             return self.hold(text)
-        if match:
+        if head:
             return self._calls.enter(start)
-        if self._json_answer and start[0] in '{["':
+        if self._json_answer and start[0] in '{["' and not marker:
             self._written.add("answer")
             self._fresh = self._strips = False
             self.state = partial(self._in_json, LiteralReader(self._layout.calls.json, self.recover))
