@@ -67,9 +67,11 @@ def locate(name: str, revision: str | None, files: list[str]) -> Path:
     if folder.is_absolute() or name.startswith("."):
         raise SetupError(f"The model folder {name} does not exist here. Give --model a folder or a hub name.")
     from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
     try:
-        return Path(snapshot_download(name, revision=revision, allow_patterns=files))
+        with disable_progress_bars():  # the files are small, and bars would break the JSON log
+            return Path(snapshot_download(name, revision=revision, allow_patterns=files))
     except (OSError, ValueError) as error:
         raise SetupError(
             f"{name} is no folder, and fetching it from the hub failed ({type(error).__name__}). "

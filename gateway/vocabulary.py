@@ -140,6 +140,10 @@ class Decoder:
         self._stops = stops
         self._partial = b""
 
+    @property
+    def inside_character(self) -> bool:
+        return bool(self._partial)
+
     def decode(self, token: Token) -> str:
         piece = END if token in self._stops else self._pieces.get(token) or self._vocabulary.piece(token)
         if isinstance(piece, bytes):

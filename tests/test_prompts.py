@@ -246,14 +246,14 @@ def test_a_tiktoken_file_serves_in_place_of_tokenizer_json(tmp_path):
 
 
 def test_start_up_says_what_a_checkpoint_lacks(tmp_path):
-    with pytest.raises(SetupError, match="has no tokenizer.json.*save_pretrained"):
+    with pytest.raises(SetupError, match=r"has no tokenizer.json.*save_pretrained"):
         prompt_of(tmp_path, {})
     folder = checkpoint(tmp_path, None, ["<|im_end|>"], MARKERS)
     for settings in ({}, {"format": "hermes"}):
-        with pytest.raises(SetupError, match="no chat template.*--chat-template"):
+        with pytest.raises(SetupError, match=r"no chat template.*--chat-template"):
             prompt_of(folder, {}, **settings)
     (tmp_path / "own.jinja").write_text("{% for m in messages %}{{ m.content }}{% endfor %}")
-    with pytest.raises(SetupError, match="ignores tools.*prompt.tools"):
+    with pytest.raises(SetupError, match=r"ignores tools.*prompt.tools"):
         prompt_of(folder, {}, format="hermes", chat_template=tmp_path / "own.jinja")
     (tmp_path / "own.jinja").write_text(CHATML.replace("CHECK", ""))
     assert "get_weather" in prompt_of(folder, {"tools": [WEATHER]}, chat_template=tmp_path / "own.jinja").text
@@ -279,5 +279,5 @@ def test_a_look_alike_is_not_taken_for_its_relative(tmp_path, written):
         + written
         + "{% endfor %}{% endfor %}"
     )
-    with pytest.raises(SetupError, match="fits none.*hyperclovax.*docs/formats.md"):
+    with pytest.raises(SetupError, match=r"fits none.*hyperclovax.*docs/formats.md"):
         prompt_of(checkpoint(tmp_path, template, ["<|endofturn|>", "<|stop|>"], MARKERS), {})

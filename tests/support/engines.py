@@ -96,7 +96,7 @@ class Engine:
         self.probes += probing
         script = Script() if probing else self.queue.pop(0) if self.queue else self.script
         script.requests.append(body)
-        script.headers.append(dict(request.headers))
+        script.headers.append({key.lower(): value for key, value in request.headers.items()})
         script.over.clear()
         try:
             if script.status != 200:
@@ -120,6 +120,8 @@ class Engine:
                 script.sent += 1
                 await asyncio.sleep(script.delay)
             await self.fail(script.fault, request, response)
+            return response
+        except ConnectionResetError:
             return response
         finally:
             script.over.set()
@@ -145,9 +147,10 @@ class Engine:
         if script.output is None:
             return None
         ids = self.sampler.encode(script.output)
-        first, last = (
-            self.sampler.decode(prompt).replace("\u200b", "") for prompt in (script.prompts[0], script.prompts[-1])
-        )
+        stages = [
+            n for n, sent in enumerate(script.headers) if sent["x-request-id"] == script.headers[-1]["x-request-id"]
+        ]
+        first, last = (self.sampler.decode(script.prompts[n]).replace("\u200b", "") for n in (stages[0], -1))
         written = last.removeprefix(first)
         if not written:
             return ids * (2000 if script.repeat else 1)

@@ -1,0 +1,78 @@
+"""Input past a limit is refused, with the limit named."""
+
+import json
+
+import pytest
+
+from gateway.api.chat.reply import Chat
+from gateway.errors import InvalidRequest
+from gateway.pipeline.model import Model
+from gateway.pipeline.planner import Abilities, Planner, Slow
+from gateway.settings import Limits, ModelSettings
+from tests.support.offline import ASK, WEATHER, tool
+from tests.support.running import eventually, running, served
+from tests.support.standins import standin
+
+
+def nested(depth):
+    return json.loads('{"items": ' * depth + "{}" + "}" * depth)
+
+
+def planner(**limits):
+    settings, limits = ModelSettings(), Limits(**limits)
+    return Planner(Model(str(standin("hy_v4")), settings, limits.cache_bytes), settings, limits)
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "cause"),
+    [
+        (lambda: {"n": 17}, 400, "n is limited to 16"),
+        (lambda: {"messages": ASK * 10_001}, 400, "messages is limited to 10000"),
+        (lambda: {"tools": [tool(f"t{n}", {}) for n in range(513)]}, 400, "tools is limited to 512"),
+        (lambda: {"tools": [tool("f", {"a": {"description": "x" * (2 << 20)}})]}, 400, "schemas exceed"),
+        (lambda: {"tools": [tool("f", {"a": nested(150)})]}, 400, "nested deeper than 100"),
+        (lambda: {"chat_template_kwargs": nested(150)}, 400, "nested deeper than 100"),
+        (lambda: {"stop": ["a"] * 65}, 400, "stop"),
+        (lambda: {"user": "x" * (17 << 20)}, 413, "limit of 16777216 bytes"),
+        (lambda: {"metadata": [0] * 1_600_000}, 413, "commas and brackets"),
+    ],
+)
+def test_a_request_past_a_limit_is_refused(gateway, body, status, cause):
+    response = gateway.chat({"model": "hy_v4", **body()})
+    assert response.status_code == status
+    assert cause in response.json()["error"]["message"]
+
+
+def test_endless_nesting_and_an_undeclared_size_are_refused(gateway):
+    deep = gateway.http.post("/v1/chat/completions", content=b'{"messages": ' + b"[" * 100_000)
+    assert "nested too deeply" in deep.json()["error"]["message"]
+    assert gateway.http.post("/v1/chat/completions", content=(b" " * (1 << 20) for _ in range(17))).status_code == 413
+
+
+def test_a_request_past_the_concurrency_limit_is_told_to_retry(engine):
+    with running(served(engine, "hermes", limits={"concurrent_requests": 1})) as gateway:
+        engine.play("word " * 2000, delay=0.05)
+        with gateway.http.stream("POST", "/v1/chat/completions", json={"messages": ASK, "stream": True}):
+            refused = gateway.chat()
+            assert (refused.status_code, refused.headers["retry-after"]) == (429, "1")
+        engine.play()
+        eventually(lambda: gateway.chat().status_code == 200)
+
+
+def test_a_grammar_past_its_limit_is_refused():
+    with pytest.raises(InvalidRequest, match="grammar for this request exceeds 100 bytes"):
+        planner(grammar_bytes=100).plan(Chat({"messages": ASK, "tools": [WEATHER]}).turn, Abilities())
+
+
+def test_large_tools_are_prepared_off_the_event_loop_once_and_the_cache_forgets():
+    small = planner(cache_bytes=1 << 20)
+    first, *others = (
+        Chat({"messages": ASK, "tools": [tool(f"t{n}", {"a": {"description": "x" * 5000}})]}).turn for n in range(9)
+    )
+    with pytest.raises(Slow):
+        small.plan(first, Abilities(), quick=True)
+    assert small.plan(first, Abilities()).constraint is small.plan(first, Abilities(), quick=True).constraint
+    for turn in others:
+        small.plan(turn, Abilities())
+    with pytest.raises(Slow):
+        small.plan(first, Abilities(), quick=True)
