@@ -47,8 +47,11 @@ def test_a_request_leaves_one_log_line_and_its_metrics(engine):
                 {"error_type": "model_not_found", "gen_ai_request_model": ""},
             ),
             ("gen_ai_server_time_to_first_token_seconds_count", {"gen_ai_operation_name": "chat"}),
-            ("gen_ai_server_time_per_output_token_seconds_count", {"gen_ai_provider_name": "vllm"}),
-            ("gen_ai_client_token_usage_count", {"gen_ai_token_type": "output"}),
+            (
+                "gen_ai_server_time_per_output_token_seconds_count",
+                {"gen_ai_operation_name": "chat", "gen_ai_provider_name": "vllm"},
+            ),
+            ("gen_ai_client_token_usage_count", {"gen_ai_operation_name": "chat", "gen_ai_token_type": "output"}),
             ("gateway_tool_calls_total", {"outcome": "valid"}),
             ("gateway_tool_calls_total", {"outcome": "invalid"}),
             ("gateway_recoveries_total", {"kind": "loose_json"}),

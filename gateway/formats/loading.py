@@ -39,4 +39,7 @@ def _read(path: Path) -> Format:
         if base not in builtin_names():
             raise SetupError(f"{file.place(['extends'])}: extends must be one of: {', '.join(builtin_names())}.")
         inherited = _builtin(base).model_dump(exclude_unset=True, exclude={"detect", "name", "version"})
-    return validate(Format, inherited | file.data, file, {})
+    spec = validate(Format, inherited | file.data, file, {})
+    if mistakes := [f"{file.place([key])}: {key}: {cause}." for key, cause in spec.mistakes()]:
+        raise SetupError("\n".join(mistakes))
+    return spec

@@ -1,11 +1,11 @@
 """The schema of a format file. docs/formats.md is the guide to it."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
 from pydantic import field_validator as check_field
-from pydantic import model_validator as check_model
 
 from gateway.turn import Effort
 
@@ -84,6 +84,14 @@ class Detect(Part):
     vocabulary_lacks: Texts = []
 
 
+Rules = Annotated[
+    list[Detect],
+    BeforeValidator(
+        lambda rules: [rules] if isinstance(rules, dict) else rules, json_schema_input_type=Detect | list[Detect]
+    ),
+]
+
+
 class FromToken(Part):
     token: Regex
     """The variable is the first group of this expression, matched against each added token."""
@@ -139,12 +147,12 @@ class Format(Patterns):
     description: str = ""
     extends: str | None = None
     """A built-in format to take every key from that this file does not set, except `detect`."""
-    detect: Annotated[list[Detect], BeforeValidator(lambda rules: [rules] if isinstance(rules, dict) else rules)] = []
+    detect: Rules = []
+    """How a built-in format is recognised. Any one rule is enough."""
     variables: dict[str, list[str] | FromToken] = {}
     """Values for {lower_case} holes: alternatives, of which the first is the usual one."""
     stop: Texts = []
     """Tokens that end the turn, beside the checkpoint's own."""
-    call: Texts = Field(min_length=1)
     separator: Texts = []
     """Between two calls."""
     argument_separator: Texts = []
@@ -177,20 +185,26 @@ class Format(Patterns):
             raise ValueError("a stop token has no holes")
         return texts
 
-    @check_model(mode="after")
-    def _is_consistent(self) -> Self:
+    def mistakes(self) -> Iterator[tuple[str, str]]:
+        """What is wrong between keys: the key to point at, and the cause."""
+        for key, value in self.model_dump(exclude={"prompt", "variables", "detect", "description"}).items():
+            for name in set(VARIABLE.findall(str(value))) - set(self.variables):
+                yield key, f"{{{name}}} is a variable, and is not under variables. Holes are in upper case"
         if any("{NAME}" not in call for call in self.call) and "{NAME}" not in (self.ids.shape or ""):
-            raise ValueError("a call without {NAME} needs an ids.shape that holds it")
+            yield "call", "a call without {NAME} needs an ids.shape that holds it"
+        opened = any(text.split("{CALLS}")[0].strip() for text in self.calls)
+        if not opened and any(call.lstrip().startswith(("{NAME}", "{ID}")) for call in self.call):
+            yield "call", "a call needs a marker before its name, here or in calls"
+        if not self.argument and any("{KEY}" in text for text in self.tolerate.argument):
+            yield "tolerate", "a tolerated argument needs a usual one"
         if (self.dialect == "bare") != bool(self.quote):
-            raise ValueError("quote and the bare dialect go together")
+            yield "dialect", "quote and the bare dialect go together"
         if (self.header or self.reasoning_repeats) and not self.next:
-            raise ValueError("header and reasoning_repeats need next")
+            yield "header" if self.header else "reasoning_repeats", "this needs next"
         if not self.next and any(not all(map(str.strip, text.split("{TEXT}"))) for text in self.reasoning):
-            raise ValueError("reasoning needs a marker before and after {TEXT}")
-        for text in self.texts():
-            if unknown := set(VARIABLE.findall(text)) - set(self.variables):
-                raise ValueError(f"{{{unknown.pop()}}} in {text!r} is not under variables. Holes are upper case")
-        return self
+            yield "reasoning", "it needs a marker before and after {TEXT}"
+        if not self.call:
+            yield "call", "a format needs the pattern of a call"
 
     def texts(self) -> list[str]:
         """Every text that may hold a marker."""

@@ -95,9 +95,9 @@ class Reading:
         if self._budget is not None and parser.reading == "reasoning":
             self._budget -= was == "reasoning" or bool(parser.events)
             self.halted = self._budget <= 0
-        if parser.reading != "answer" and not any(type(event) is ContentDelta for event in parser.events):
-            self._odds.clear()
-        elif odds and not is_marker and (was == "answer" or parser.events):
+        if is_marker or any(type(event) in (ReasoningDelta, ArgumentsDelta) for event in parser.events):
+            self._odds = self._odds if any(type(event) is ContentDelta for event in parser.events) else []
+        elif odds:
             spell = self._vocabulary.bytes_of
             likeliest = sorted(odds[1], key=lambda pair: -pair[1])[: self._turn.logprobs]
             self._odds.append(TokenOdds(spell(token), odds[0], tuple((spell(other), p) for other, p in likeliest)))
@@ -141,8 +141,8 @@ class Reading:
         self._content.append(event.text)
         out.append(event)
         if self._odds:
-            out += self._odds
-            self._odds.clear()
+            out += _covering(self._odds, event.text.encode())
+            self._odds = []
 
     def _release(self, out: list[Event]) -> None:
         """No more text follows what is held, so it is a stop string now or never."""
@@ -182,6 +182,16 @@ class Reading:
             problem = fault(content, plan.answer_schema if plan.checked or turn.shape.strict else None)
             if problem:
                 raise BadOutput(f"The model's answer does not fit the response format: {problem}.")
+
+
+def _covering(odds: list[TokenOdds], text: bytes) -> list[TokenOdds]:
+    """The last tokens, as many as hold `text`. Those before them turned out to be a header or padding."""
+    joined = b""
+    for start in reversed(range(len(odds))):
+        joined = odds[start].token + joined
+        if text in joined:
+            return odds[start:]
+    return odds
 
 
 def past_ids(turn: Turn) -> Iterable[str]:

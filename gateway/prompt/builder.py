@@ -59,7 +59,8 @@ class PromptBuilder:
             raise InvalidRequest("This model's chat template has no place for documents.", param="documents")
         context = {**defaults, **self._effort(turn.effort), **self._shield.data(dict(turn.template_options))}
         notes = self._describe_shape(turn, context)
-        if tools and not self.traits.shows_tools:
+        # Told to call and kept from it, a model spells near misses of a plain-text marker.
+        if tools and not self.traits.shows_tools and turn.tool_choice != "none":
             listed = json.dumps(tools, ensure_ascii=False)
             notes.insert(0, Pattern.parse(self._wire.spec.prompt.tools or "").fill(TOOLS=listed))
         messages = self._history.tidy(turn.messages, notes)
