@@ -17,7 +17,7 @@ lint: .venv/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.test  ## The figures in docs/performance.md
+bench: .venv/.bench  ## The figures in docs/performance.md
 	$(BIN)/python -m benchmarks.compare $(ARGS)
 	$(BIN)/python -m benchmarks.wide
 
@@ -31,6 +31,6 @@ $(BIN)/python:
 	$(BIN)/pip install --disable-pip-version-check $(TORCH) -e '.[$(@:.venv/.%=%)]'
 	touch $@
 
-.venv/.lint .venv/.agents: .venv/.test
+.venv/.lint .venv/.agents .venv/.bench: .venv/.test
 	$(BIN)/pip install --disable-pip-version-check -q -e '.[$(@:.venv/.%=%)]'
 	touch $@

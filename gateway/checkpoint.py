@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from gateway.errors import SetupError
 
 _FILES = [
@@ -44,7 +46,7 @@ class Checkpoint:
 def load_checkpoint(name: str, revision: str | None = None, template: Path | None = None) -> Checkpoint:
     folder = locate(name, revision, _FILES)
     config = _read_json(folder / "special_tokens_map.json") | _read_json(folder / "tokenizer_config.json")
-    tokenizer, ranks = _read_json(folder / "tokenizer.json"), None
+    tokenizer, ranks = _read_json(folder / "tokenizer.json", unparsed="model"), None
     if not tokenizer:
         tokenizer, ranks = _read_tiktoken(folder, config)
     tokenizer.setdefault("added_tokens", [])
@@ -112,8 +114,14 @@ def _read_text(file: Path) -> str:
         raise SetupError(f"Cannot read {file}: {error}") from None
 
 
-def _read_json(file: Path) -> dict[str, Any]:
+def _read_json(file: Path, unparsed: str | None = None) -> dict[str, Any]:
+    """One key may be left `unparsed`: as Python objects, a vocabulary takes ten times its size."""
+    if not file.exists():
+        return {}
     try:
-        return dict(json.loads(_read_text(file))) if file.exists() else {}
+        if unparsed is None:
+            return dict(json.loads(_read_text(file)))
+        parts = msgspec.json.decode(_read_text(file), type=dict[str, msgspec.Raw])
+        return {key: part if key == unparsed else msgspec.json.decode(part) for key, part in parts.items()}
     except (ValueError, TypeError) as error:
         raise SetupError(f"{file} is not a JSON object: {error}") from None

@@ -1,16 +1,22 @@
 """Ordinary text to token ids and back. No text ever becomes a control token here."""
 
 import contextlib
-import json
+import copy
+import os
 import re
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import fastokens
+import msgspec
 import tokenizers
 
 from gateway.checkpoint import Checkpoint
 from gateway.errors import SetupError
+
+# A prompt is encoded in small pieces, where a pool of threads only spins and holds memory.
+os.environ.setdefault("FASTOKENS_BPE_THREADS", "1")
+os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
 
 SAMPLE = "Hello, wörld!  It's 12345.678\n\n\tdef f(x):\r\n    return {'서울': \"明天\"} 🌧️ e\u0301 CamelCase  "
 
@@ -69,9 +75,9 @@ class Tokenizer:
     def _load_json(self, checkpoint: Checkpoint, control: Collection[str]) -> None:
         added = [{**token, "special": token["content"] in control} for token in checkpoint.tokenizer["added_tokens"]]
         data = {**checkpoint.tokenizer, "added_tokens": added, "truncation": None, "padding": None}
-        data["pre_tokenizer"] = json.loads(json.dumps(data.get("pre_tokenizer")))
+        data["pre_tokenizer"] = copy.deepcopy(data.get("pre_tokenizer"))
         try:
-            stock = tokenizers.Tokenizer.from_str(json.dumps(data))
+            stock = tokenizers.Tokenizer.from_str(msgspec.json.encode(data).decode())
         except Exception as error:  # noqa: BLE001  (the library raises nothing narrower)
             raise SetupError(f"Cannot load {checkpoint.folder / 'tokenizer.json'}: {error}") from None
 
@@ -84,7 +90,7 @@ class Tokenizer:
             if step.get("prepend_scheme") == "first":
                 # Encoded alone, every piece would count as the first.
                 step["prepend_scheme"], self._spaces_first = "never", True
-        source = json.dumps(data)
+        source = msgspec.json.encode(data).decode()
         with contextlib.suppress(ValueError):  # fastokens reads most BPE tokenizers, and nothing else
             self._engine = fastokens.Tokenizer.from_json_str(source)
             if self._agrees(whole, added):

@@ -53,6 +53,7 @@ class Turn(Struct, kw_only=True):
     stop: Sequence[str] = ()
     n: int = 1
     logprobs: int | None = None  # how many alternatives to report for each token of the answer
+    return_ids: bool = False
 
     effort: Effort | None = None
     reasoning_budget: int | None = None

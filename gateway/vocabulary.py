@@ -7,6 +7,7 @@ never be confused with its spelling, and the parser and the grammar can treat bo
 import codecs
 import itertools
 import re
+import secrets
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Self
 
@@ -20,6 +21,7 @@ END = "\udfff"  # the model stopped
 CUT = "\udffe"  # the token limit stopped it
 _NAMELESS = "\udffd"  # any control token past the 2,045 that have a character of their own
 MARK = re.compile("[\ud800-\udfff]")
+SEAL = str(10**29 + secrets.randbelow(9 * 10**29))
 _LOOKS_LIKE_CONTROL = re.compile(r"<[|｜].+[|｜]>")
 
 #: A token id, or its text where a backend does not report the id.
@@ -34,8 +36,11 @@ def any_of(texts: Iterable[str]) -> re.Pattern[str]:
 class Prompt(Struct, frozen=True):
     ids_json: bytes  # the token ids as JSON, without the brackets
     size: int
-    #: The text, cut inside each piece of control text that is the request's and not the template's.
-    parts: list[str]
+    sealed: str  # the text, with `SEAL` inside each piece of control text that is the request's own
+
+    @property
+    def parts(self) -> list[str]:
+        return self.sealed.split(SEAL)
 
     @property
     def ids(self) -> list[int]:
@@ -43,7 +48,7 @@ class Prompt(Struct, frozen=True):
 
     @property
     def text(self) -> str:
-        return "".join(self.parts)
+        return self.sealed.replace(SEAL, "")
 
 
 class Vocabulary:
@@ -114,7 +119,7 @@ class Vocabulary:
         ids = [number for token in tokens for number in (self.encode(token) if isinstance(token, str) else [token])]
         text = b"".join(map(self.bytes_of, tokens)).decode(errors="ignore")
         written = b",".join([prompt.ids_json, *(b"%d" % number for number in ids)])
-        return Prompt(written, prompt.size + len(ids), [*prompt.parts[:-1], prompt.parts[-1] + text])
+        return Prompt(written, prompt.size + len(ids), prompt.sealed + text)
 
     def bytes_of(self, token: Token) -> bytes:
         return self.spell(token).encode() if isinstance(token, str) else self.tokenizer.bytes_of(token)

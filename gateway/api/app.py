@@ -1,6 +1,6 @@
 """The routes."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 
@@ -8,7 +8,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 from pydantic.json_schema import models_json_schema
 from starlette.exceptions import HTTPException
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Scope
 
 from gateway import __version__
 from gateway.api.body import Intake
@@ -16,7 +16,7 @@ from gateway.api.chat.reply import CHAT
 from gateway.api.guard import Guard, error_response
 from gateway.api.inspector import routes as inspector
 from gateway.api.messages.reply import COUNT_TOKENS, MESSAGES, anthropic_error
-from gateway.api.protocol import Api, openai_error
+from gateway.api.protocol import openai_error
 from gateway.api.reply import Reply
 from gateway.api.responses.reply import RESPONSES
 from gateway.errors import GatewayError, InvalidRequest, Unavailable
@@ -35,9 +35,12 @@ def create_app(
     trace_context: Callable[[str | None], str | None],
 ) -> ASGIApp:
     app = _App(title="toolcall-gateway", version=__version__, lifespan=lifespan, docs_url=None, redoc_url=None)
-    intake = Intake(service.settings)
-    for api in APIS:
-        app.router.add_route(api.path, _endpoint(service, intake, api), ["POST"], api.name)
+    intake, apis = Intake(service.settings), {("POST", api.path): api for api in APIS}
+
+    def route(scope: Scope) -> ASGIApp:
+        """Replies bypass the framework: each token would otherwise wake a dozen of its coroutines."""
+        api = apis.get((scope.get("method", ""), scope.get("path", "")))
+        return Reply(service, intake, api) if api else app
 
     @app.get("/v1/models")
     async def models() -> Json:
@@ -85,7 +88,7 @@ def create_app(
         return JSONResponse(_error_body(request.scope["path"], problem), error.status_code, error.headers)
 
     public = inspector.add(app, service) if service.settings.inspect else frozenset()
-    return Guard(app, service.settings, public, _error_body, trace_context)
+    return Guard(route, service.settings, public, _error_body, trace_context)
 
 
 class _App(FastAPI):
@@ -102,13 +105,6 @@ class _App(FastAPI):
                 operation = {"operationId": api.name, "requestBody": {"required": True, "content": content}}
                 document["paths"][api.path] = {"post": operation | {"responses": responses}}
         return super().openapi()
-
-
-def _endpoint(service: Service, intake: Intake, api: Api) -> Callable[[Request], Awaitable[Response]]:
-    async def endpoint(request: Request) -> Response:
-        return Reply(service, intake, api)
-
-    return endpoint
 
 
 def _model(name: str, context: int | None) -> Json:

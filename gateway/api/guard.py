@@ -21,21 +21,21 @@ _PROBES = ("/healthz", "/readyz", "/metrics", "/metrics/backend")
 class Guard:
     def __init__(
         self,
-        app: ASGIApp,
+        route: Callable[[Scope], ASGIApp],
         settings: Settings,
         public: frozenset[str],
         error_body: Callable[[str, GatewayError], Json],
         trace_context: Callable[[str | None], str | None],
     ) -> None:
         """`public` paths hold no data and need no key. `trace_context` gives the traceparent to pass on."""
-        self._app, self._public = app, public | frozenset(_PROBES)
+        self._route, self._public = route, public | frozenset(_PROBES)
         self._error_body, self._trace_context = error_body, trace_context
         self._digests = [_digest(key.get_secret_value().encode()) for key in settings.api_keys]
         self._on_loopback = is_loopback(settings.host)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            return await self._app(scope, receive, send)
+            return await self._route(scope)(scope, receive, send)
         headers = dict(scope["headers"])
         request_id = clean_id(headers.get(b"x-request-id", b"").decode("latin-1")) or secrets.token_hex(16)
         parent = headers.get(b"traceparent", b"")
@@ -49,7 +49,7 @@ class Guard:
             await send(message)
 
         error = self._refusal(scope["path"], headers)
-        app = error_response(self._error_body(scope["path"], error), error) if error else self._app
+        app = error_response(self._error_body(scope["path"], error), error) if error else self._route(scope)
         return await app(scope, receive, send_with_id)
 
     def _refusal(self, path: str, headers: Mapping[bytes, bytes]) -> GatewayError | None:

@@ -8,7 +8,6 @@ from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 
 from msgspec.structs import replace
-from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from gateway.api.body import ClientLeft, Intake, parse
@@ -32,11 +31,10 @@ _EVENTS = [
 log = logging.getLogger("gateway")
 
 
-class Reply(Response):
+class Reply:
     """Calls ASGI's `send` itself: a general streaming response would add a fifth to the cost of a token."""
 
     def __init__(self, service: Service, intake: Intake, api: Api) -> None:
-        self.background = None
         self._service, self._intake, self._api = service, intake, api
         self._streaming: Exchange | None = None
         self._sent_at = 0.0
@@ -45,7 +43,7 @@ class Reply(Response):
         self._interruption: GatewayError | ClientLeft | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        # The guard's own `send` skips the wrappers that the framework has put around it.
+        # Not the `send` that adds a request id: the body may name another, and a wrapper costs every token.
         self._send: Send = scope["gateway.send"]
         self._report = report = Report(replace(scope["gateway.origin"], api=self._api.name))
         try:

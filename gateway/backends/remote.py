@@ -59,13 +59,13 @@ class Remote(Backend):
                         if b"\n" not in data and len(partial) < _MAX_LINE:
                             continue
                         data, partial = bytes(partial), bytearray()
-                    *lines, tail = data.split(b"\n")
-                    if tail:
+                    lines = data.split(b"\n")
+                    if tail := lines.pop():
                         if len(tail) >= _MAX_LINE:
                             raise BackendError("The backend sent a line that does not end.")
                         partial += tail
                     for line in lines:
-                        if line.startswith(b"data:") and not line.endswith((b"[DONE]", b"[DONE]\r")):
+                        if line[:5] == b"data:" and (len(line) > 16 or b"[DONE]" not in line):
                             read(line[5:], step)
                     # The last step waits for the stream's end: usage follows it, and the connection is reused.
                     if step.tokens and not step.finish:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 
 from gateway.events import Recovery
 from gateway.parsing.literal import Dialect, LiteralReader, read_whole
+from gateway.parsing.scanner import Search
 from gateway.vocabulary import CUT, MARK
 
 Recover = Callable[[Recovery], None]
@@ -17,6 +18,10 @@ class ArgumentsReader(LiteralReader):
         super().__init__(dialect, recover)
         self._started = False
         self._wrapped: list[str] | None = None
+
+    @property
+    def special(self) -> Search | None:
+        return super().special if self._wrapped is None else None
 
     def feed(self, text: str) -> tuple[str, str]:
         if not self._started:
@@ -63,6 +68,10 @@ class Envelope:
         self._parts: list[str] = []
         self._fields: dict[str, str] = {}  # JSON, by role or by unknown key
         self._started = self._ended = False
+
+    @property
+    def special(self) -> Search | None:
+        return self._reader.special if self._reader and self._streaming else None
 
     def feed(self, text: str) -> str:
         while text and not (self.done or self.broken) and text[0] != CUT:

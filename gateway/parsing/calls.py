@@ -12,6 +12,7 @@ from gateway.parsing.arguments import ArgumentsReader, Envelope
 from gateway.parsing.layout import Layout, Sign
 from gateway.parsing.literal import LiteralReader
 from gateway.parsing.machine import Machine, State
+from gateway.parsing.scanner import Search
 from gateway.parsing.values import Value
 from gateway.schema import TYPES
 from gateway.vocabulary import CUT, END
@@ -55,6 +56,11 @@ class CallReader:
     def _go(self, state: State, text: str, reading: str = "markup") -> str:
         self._machine.state, self._machine.reading = state, reading
         return text
+
+    def _stay(self, special: Search | None) -> str:
+        """The text is used up, and the state goes on."""
+        self._machine.lane = (special, self._write) if special else None
+        return ""
 
     def _start(self, name: str, written_id: str) -> None:
         if name not in self._tools and not _PLAUSIBLE_NAME.fullmatch(name):
@@ -211,7 +217,7 @@ class CallReader:
             return self.enter(rest)
         if reader.broken and reader.in_string:
             return self._machine.fail("the output ends inside a string of the arguments")
-        return self._go(partial(self._raw, str, ""), rest, "arguments") if reader.broken else ""
+        return self._go(partial(self._raw, str, ""), rest, "arguments") if reader.broken else self._stay(reader.special)
 
     def _raw(self, escape: Callable[[str], str], closing: str, text: str) -> str:
         before, found, rest = self._machine.scan(self._layout.raw, text)
@@ -233,7 +239,7 @@ class CallReader:
         if envelope.broken:
             return self._machine.fail("a call is not a JSON object with a name")
         self._machine.reading = "arguments" if self._name else "name"
-        return self.enter(rest) if envelope.done else ""
+        return self.enter(rest) if envelope.done else self._stay(envelope.special)
 
     def _open_value(self, hole: str, text: str) -> str:
         key, schema = self._key, self._tools.get(self._name)
@@ -265,7 +271,9 @@ class CallReader:
                 again = value.container + machine.unscan(text, size)
                 reader = LiteralReader(layout.dialect, machine.recover)
                 return self._go(partial(self._container, reader), again, "arguments")
-            return machine.unscan(text, size) if found else rest
+            if found or rest:
+                return machine.unscan(text, size) if found else rest
+            return self._stay(layout.value.special if value.streaming and not machine.held else None)
         if ending is None:
             if found == END:
                 return machine.fail("the output ends inside an argument's value")
@@ -283,7 +291,7 @@ class CallReader:
         self._write(out)
         if reader.broken:
             return self._machine.fail("an argument's value starts as JSON and does not go on as JSON")
-        return self._go(self._after_container, rest, "arguments") if reader.done else ""
+        return self._go(self._after_container, rest, "arguments") if reader.done else self._stay(reader.special)
 
     def _after_container(self, text: str) -> str:
         before, found, rest = self._machine.scan(self._layout.value, text)

@@ -12,7 +12,7 @@ from enum import Enum, auto
 from json.encoder import encode_basestring
 
 from gateway.events import Recovery
-from gateway.parsing.scanner import Scanner, Spellings
+from gateway.parsing.scanner import Scanner, Search, Spellings
 from gateway.vocabulary import CUT, END, MARK
 
 _SPACE = re.compile(r"\s+")
@@ -70,6 +70,12 @@ class LiteralReader:
     @property
     def in_string(self) -> bool:
         return bool(self._quote)
+
+    @property
+    def special(self) -> Search | None:
+        """Inside a string value: a search that finds nothing in text which `feed` would return unchanged."""
+        plain = self._quote and self._expect is _Expect.VALUE and not (self._carry or self._muted_at)
+        return self._dialect.inside[self._quote].special if plain else None
 
     def feed(self, text: str) -> tuple[str, str]:
         """The JSON that `text` settles, and what is left of `text` once the value is over or cannot go on."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from gateway.events import ParseEvent, Recovered, Recovery, Unreadable
-from gateway.parsing.scanner import Scanner
+from gateway.parsing.scanner import Scanner, Search
 
 #: Takes text, and returns what it leaves for the next state.
 State = Callable[[str], str]
@@ -17,10 +17,18 @@ class Machine:
         self.reading = "markup"
         self.held = ""
         self.fed = 0
+        #: Left by a state that would hand the next token straight to `send`, unless the search finds something in it.
+        self.lane: tuple[Search, Callable[[str], None]] | None = None
 
     def feed(self, text: str) -> None:
         """Read one token's marked text, and append the events that it settles to `events`."""
         self.fed += 1
+        if self.lane:
+            is_special, send = self.lane
+            if text and not is_special(text):
+                send(text)
+                return
+            self.lane = None
         if self.held:
             text, self.held = self.held + text, ""
         while text:

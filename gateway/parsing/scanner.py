@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 
 from gateway.vocabulary import MARK
 
+Search = Callable[[str], object]
 Spellings = Callable[[str], Iterable[str]]
 
 
@@ -23,6 +24,8 @@ class Scanner:
         self._pattern = re.compile("|".join([*options, MARK.pattern]))
         firsts = re.escape("".join({text[0] for text in self._literals}))
         self._could_start = re.compile(f"[{firsts}{MARK.pattern[1:]}").search
+        #: Finds nothing in text that can be passed on as it is, even into a JSON string.
+        self.special: Search = re.compile(rf'[\x00-\x1f"\\{firsts}{MARK.pattern[1:]}').search
 
     def scan(self, text: str) -> tuple[str, str, str]:
         """The text before the first find, the find, and the rest. With no find, the rest must be held back."""

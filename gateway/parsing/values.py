@@ -30,12 +30,12 @@ class Value:
         self._types = types or frozenset({"string"})
         self._dialect = dialect
         self._allows = allows
-        self._streaming = False
+        self.streaming = False
         self._parts: list[str] = []
         self._size = 0
 
     def feed(self, text: str) -> str:
-        if self._streaming:
+        if self.streaming:
             return encode_basestring(text)[1:-1]
         self._parts.append(text)
         self._size += len(text)
@@ -44,14 +44,14 @@ class Value:
         start = "".join(self._parts)
         if "string" in self._types:
             others = "|".join(_OTHER_THAN_STRING[name] for name in sorted(self._types - {"string"}))
-            self._streaming = not re.fullmatch(others, start[:_UNDECIDED_LIMIT])
-            return encode_basestring(start)[:-1] if self._streaming else ""
+            self.streaming = not re.fullmatch(others, start[:_UNDECIDED_LIMIT])
+            return encode_basestring(start)[:-1] if self.streaming else ""
         if self._types & {"array", "object"} and _CONTAINER.match(start, 0, _UNDECIDED_LIMIT):
             self.container = start
         return ""
 
     def finish(self) -> str:
-        if self._streaming:
+        if self.streaming:
             return '"'
         text = "".join(self._parts)
         written = None if _NOT_FINITE.fullmatch(text.strip()) else read_whole(text, self._dialect)

@@ -16,7 +16,7 @@ class Delivery:
         self.dropped = False
         self._turn, self._plan, self._outcomes = turn, plan, outcomes
         self._open: CallStarted | None = None  # None while a call is dropped
-        self._arguments: list[str] = []
+        self._arguments = bytearray()
 
     def start(self, event: CallStarted, out: list[Event]) -> None:
         turn, plan = self._turn, self._plan
@@ -26,20 +26,20 @@ class Delivery:
             self.dropped, self._open = True, None
             self._outcomes.append("dropped")
             return
-        self._open, self._arguments = event, []
+        self._open, self._arguments = event, bytearray()
         if not plan.hold_calls:
             out.append(event)
 
     def write(self, event: ArgumentsDelta, out: list[Event]) -> None:
         if self._open:
-            self._arguments.append(event.text)
+            self._arguments += event.text.encode()
             if not self._plan.hold_calls:
                 out.append(event)
 
     def end(self, event: CallEnded, out: list[Event]) -> None:
         if (call := self._open) is None:
             return
-        plan, arguments, self._open = self._plan, "".join(self._arguments), None
+        plan, arguments, self._open = self._plan, self._arguments.decode(), None
         tool = plan.callable.get(call.name)
         problem = fault(arguments, tool.schema, whole_object=True) if tool else "no such tool is declared"
         self._outcomes.append("invalid" if problem else "valid")

@@ -33,7 +33,9 @@ class Generation:
     def __init__(self, served: Served, turn: Turn, plan: Plan, report: Report) -> None:
         assert served.backend
         self.turn, self.plan, self.report = turn, plan, report
-        self.model, self._choices = report.model, turn.n
+        self.model = report.model
+        #: Every choice has finished, though the last batches may be yet to come.
+        self.done = False
         self._served, self._backend = served, served.backend
         wire, settings = plan.layout.wire, served.settings
         if (plan.constraint or plan.after_budget) and not served.obeys_grammars:
@@ -56,11 +58,6 @@ class Generation:
             logprobs=turn.logprobs,
         )
 
-    @property
-    def done(self) -> bool:
-        """Every choice has finished, though the last batches may be yet to come."""
-        return len(self.report.finished) == self._choices
-
     def batches(self) -> AsyncGenerator[Batch, None]:
         """Each choice ends with `Finished`, or this raises. Closing the generator stops the backend."""
         return self._choice(0) if self.turn.n == 1 else self._all_choices()
@@ -77,7 +74,7 @@ class Generation:
         while not reading.over:
             if reading.halted:
                 closing = reading.close_reasoning()
-                room = job.max_tokens - len(reading.tokens)
+                room = job.max_tokens - reading.count
                 events = reading.take(Step(closing[:room], "length" if len(closing) >= room else None))
                 if reading.over:
                     break
@@ -101,6 +98,7 @@ class Generation:
                 yield index, events
         assert isinstance(events[-1], Finished)
         report.finished.append(events[-1])
+        self.done = len(report.finished) == self.turn.n
         yield index, events
 
     def _steps(self, job: Job, constraint: Constraint | None) -> AsyncGenerator[Step, None]:

@@ -37,6 +37,8 @@ class Reading:
         self, turn: Turn, plan: Plan, stop_ids: Collection[int], report: Report, recorder: Recorder | None = None
     ) -> None:
         wire = plan.layout.wire
+        self.count = 0
+        #: Kept only for a request that needs them: they are most of the memory of a long stream.
         self.tokens: list[Token] = []
         #: Nothing more is wanted from this backend request: the reply is over, or its reasoning has to end.
         self.halted = False
@@ -50,11 +52,11 @@ class Reading:
         self._stops = Scanner(turn.stop) if any(turn.stop) else None
         self._held = ""  # answer text that may be the start of a stop string
         self._stop_string: str | None = None
-        self._content: list[str] = []
+        self._content = bytearray()
         self._dropped = ""
         self._budget = turn.reasoning_budget
         self._odds: list[TokenOdds] = []
-        self._watching = bool(recorder) or turn.logprobs is not None or self._budget is not None
+        self._watching = bool(recorder) or turn.return_ids or turn.logprobs is not None or self._budget is not None
         self._cached = 0
         self.halted = self._budget == 0 and plan.start == "reasoning"
 
@@ -62,7 +64,7 @@ class Reading:
         out: list[Event] = []
         parser, finish = self._parser, step.finish
         for number, token in enumerate(step.tokens):
-            self.tokens.append(token)
+            self.count += 1
             text, was = self._decode(token), parser.reading
             parser.feed(text)
             if self._watching:
@@ -90,6 +92,7 @@ class Reading:
 
     def _watch(self, token: Token, text: str, was: str, odds: Odds | None) -> None:
         parser, is_marker = self._parser, token in self._vocabulary.marks
+        self.tokens.append(token)
         if self._recorder:
             self._recorder.token(token, text, was, parser.reading, parser.events)
         if self._budget is not None and parser.reading == "reasoning":
@@ -138,7 +141,7 @@ class Reading:
             if not text:
                 return
             event = ContentDelta(text)
-        self._content.append(event.text)
+        self._content += event.text.encode()
         out.append(event)
         if self._odds:
             out += _covering(self._odds, event.text.encode())
@@ -149,7 +152,7 @@ class Reading:
         if self._stops and self._held:
             text, found, _ = self._stops.scan(self._held + END)
             self._held, self._stop_string = "", None if found == END else found
-            self._content.append(text)
+            self._content += text.encode()
             out += [ContentDelta(text)] if text else []
 
     def _finish(self, out: list[Event], *, cut: bool) -> None:
@@ -164,9 +167,9 @@ class Reading:
         if cut:
             delivery.cut()
         elif not delivery.delivered and not self._stop_string:
-            self._check_answer("".join(self._content))
+            self._check_answer(self._content.decode())
         self.halted = self.over = True
-        usage = Usage(self._plan.prompt.size, len(self.tokens), self._parser.reasoning_tokens, self._cached)
+        usage = Usage(self._plan.prompt.size, self.count, self._parser.reasoning_tokens, self._cached)
         ids = tuple(token for token in self.tokens if isinstance(token, int))
         reason: Reason = "length" if cut else "tool_calls" if delivery.delivered else "stop"
         out.append(Finished(reason, usage, self._stop_string, ids))

@@ -38,7 +38,7 @@ def replay(trace: Trace, turn: Turn, spec: Format | None = None) -> Json:
     tools: dict[str, Tool] = tools_of(turn.tools, trace.builtins)
     schemas = {name: tool.schema for name, tool in tools.items()}
     plan = Plan(
-        prompt=Prompt(b"", trace.prompt_tokens, []),
+        prompt=Prompt(b"", trace.prompt_tokens, ""),
         start=trace.start,
         layout=Layout(CallLayout(wire), schemas, forced=turn.tool_choice == "required"),
         offered=tools,

@@ -2,7 +2,10 @@
 
 import asyncio
 import contextlib
+import ctypes
+import gc
 import logging
+import platform
 import time
 
 from gateway.backends.base import Backend, Info
@@ -123,6 +126,10 @@ class Served:
     def _load(self, source: str) -> None:
         limits = self._shared.limits
         self.planner = Planner(Model(source, self.settings, limits.cache_bytes // 2), self.settings, limits)
+        # Loading leaves tens of megabytes of garbage, which glibc keeps unless it is told.
+        gc.collect()
+        if platform.libc_ver()[0] == "glibc":
+            ctypes.CDLL(None).malloc_trim(0)
 
     def _log_state(self) -> None:
         if self.problem:

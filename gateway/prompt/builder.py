@@ -12,10 +12,11 @@ from gateway.formats.patterns import Pattern, words
 from gateway.formats.wire import Start, Wire
 from gateway.formats.writing import Writer
 from gateway.prompt.history import History
-from gateway.prompt.shield import SEAL, Shield
+from gateway.prompt.shield import Shield
 from gateway.prompt.template import Printed
 from gateway.prompt.traits import Prober, Render
 from gateway.turn import EFFORTS, Effort, Json, Turn
+from gateway.vocabulary import SEAL
 
 _OURS = ("messages", "tools", "add_generation_prompt", "continue_final_message", "chat_template", "tokenize")
 _HERE = f"{SEAL}here{SEAL}"

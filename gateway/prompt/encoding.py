@@ -7,8 +7,7 @@ import msgspec
 from cachetools import LRUCache
 
 from gateway.errors import ContextOverflow, InvalidRequest
-from gateway.prompt.shield import SEAL
-from gateway.vocabulary import Prompt, Vocabulary
+from gateway.vocabulary import SEAL, Prompt, Vocabulary
 
 _SLICE = 1 << 17
 _Piece = tuple[bytes, int, int]  # the ids as JSON without brackets, their number, and the memory that both take
@@ -33,7 +32,7 @@ class Encoder:
                     "The request holds the text of a control token, which this model's tokenizer cannot keep as text."
                 )
             ids = stock(text)
-            return Prompt(msgspec.json.encode(ids)[1:-1], len(ids), [text])
+            return Prompt(msgspec.json.encode(ids)[1:-1], len(ids), text)
 
         parts = self._split(text)
         pieces, controls = parts[::2], parts[1::2]
@@ -48,7 +47,7 @@ class Encoder:
         written[::2] = [piece[0] for piece in encoded]
         written[1::2] = map(self._control.__getitem__, controls)
         size = len(controls) + sum(piece[1] for piece in encoded)
-        return Prompt(b",".join(filter(None, written)), size, text.split(SEAL))
+        return Prompt(b",".join(filter(None, written)), size, text)
 
     def _encode_pieces(self, pieces: list[str]) -> list[_Piece]:
         # The first piece may be encoded unlike the same text elsewhere, so its key is unlike any other.

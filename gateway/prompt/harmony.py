@@ -16,7 +16,7 @@ import openai_harmony as harmony
 from cachetools import LRUCache, cached
 
 from gateway.errors import InvalidRequest
-from gateway.prompt.shield import SEAL
+from gateway.vocabulary import SEAL
 
 _BODY = f"body{SEAL}"
 _BUILTINS = ("python", "browser", "container")

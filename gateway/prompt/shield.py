@@ -5,14 +5,12 @@ and `trim`. What still reads as a control token afterwards is the template's own
 """
 
 import re
-import secrets
 from typing import Any
 
 from gateway.errors import InvalidRequest
-from gateway.vocabulary import Vocabulary
+from gateway.vocabulary import SEAL, Vocabulary
 
 MAX_DEPTH = 100
-SEAL = str(10**29 + secrets.randbelow(9 * 10**29))
 
 
 class Shield:
@@ -23,6 +21,7 @@ class Shield:
         self._pattern = re.compile(
             "|".join([*options, *(re.escape(core) for core in cores if len(core) <= 3)]) or "(?!)"
         )
+        self._tag_names = {name for core in cores if core[0] == "<" for name in (core[1:-1], core[2:-1])}
         self._firsts = sorted({core[0] for core in cores})
 
     def text(self, text: str) -> str:
@@ -44,8 +43,7 @@ class Shield:
 
     def _key(self, key: str) -> str:
         """Some templates write a key as a tag."""
-        tag = self._pattern.match(f"<{key}>") or self._pattern.match(f"</{key}>")
-        return SEAL + self.text(key) if tag else self.text(key)
+        return SEAL + self.text(key) if key in self._tag_names else self.text(key)
 
     def _seal(self, text: str) -> str:
         pieces, start, position = [], 0, 0

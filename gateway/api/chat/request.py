@@ -147,6 +147,7 @@ class ChatRequest(Request):
             stop=[self.stop] if isinstance(self.stop, str) else self.stop,
             n=self.n,
             logprobs=self.top_logprobs if self.logprobs else None,
+            return_ids=self.return_token_ids,
             effort=self.reasoning_effort,
             reasoning_budget=None if self.thinking_token_budget == -1 else self.thinking_token_budget,
             include_reasoning=self.include_reasoning,
