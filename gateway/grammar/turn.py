@@ -75,7 +75,9 @@ class _Builder:
         calls = self._calls(call, str)
 
         options = []
-        if not answering:
+        if calls_follow_answer and not (wire.next or demand.forced or demand.shape or wire.answer[0].opener):
+            pass  # calls alone are calls after an empty answer, and a second way would double the engine's work
+        elif not answering:
             options.append(calls)
         elif calls_follow_answer:
             options.append(seq(self._next, calls))
