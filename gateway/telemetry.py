@@ -36,6 +36,9 @@ class _JsonLines(logging.Formatter):
 
 
 def start_logging(level: str) -> None:
+    # No line names its thread, process or caller, so none is looked up.
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
+    logging._srcfile = None  # the switch that the logging manual gives for this
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_JsonLines())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)

@@ -83,3 +83,15 @@ def test_doctor_passes_on_a_sound_set_up_and_names_a_missing_backend(engine):
     down = command("doctor", "--backend-url", engine.url)
     assert down.returncode == 1
     assert "Start the server" in down.stdout
+
+
+def test_a_probe_that_fails_by_itself_changes_nothing(engine, monkeypatch):
+    with running(served(engine, "hermes", timeouts={"health_interval": 0.1})) as gateway:
+        read, probes = engine.read, engine.probes
+        monkeypatch.setattr(engine, "read", lambda body: 1 / 0)
+        assert gateway.chat().status_code == 502
+        eventually(lambda: engine.probes > probes + 2)
+        monkeypatch.setattr(engine, "read", read)
+        engine.play(f"{CALL}<|im_end|>")
+        assert gateway.chat({"tools": [NOW]}).status_code == 200
+        assert "ExcludeToken" in engine.script.requests[0]["structured_outputs"]["structural_tag"]

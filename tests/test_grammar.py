@@ -199,3 +199,13 @@ def test_a_model_may_start_its_answer_with_newlines_and_write_any_tag():
     case = Case("deepseek_v4", {"tools": [tool("f", {"v": {"type": "string", "minLength": 1}})]})
     assert case.refusal(case.write(content="\n\nSo <b>a</b>.")) is None
     assert allows(case, {"v": "<div></div>\n\n</p>"})
+
+
+def test_a_tool_too_large_for_the_grammar_is_loosened_and_many_are_refused():
+    def large(name):
+        return tool(name, {f"k{n}": {"type": "integer", "maximum": n, "title": name} for n in range(16_000)})
+
+    assert Case("hermes", {"tools": [large("f"), NOW]}).plan.constraint.loosened == {"f": ["the whole schema"]}
+    shape = {"type": "json_schema", "json_schema": {"schema": {"prefixItems": [{"const": n} for n in range(31_000)]}}}
+    with pytest.raises(InvalidRequest, match="more than 60,000 rules"):
+        Case("hermes", {"response_format": shape})

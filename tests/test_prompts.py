@@ -281,3 +281,17 @@ def test_a_look_alike_is_not_taken_for_its_relative(tmp_path, written):
     )
     with pytest.raises(SetupError, match=r"fits none.*hyperclovax.*docs/formats.md"):
         prompt_of(checkpoint(tmp_path, template, ["<|endofturn|>", "<|stop|>"], MARKERS), {})
+
+
+def test_a_growing_conversation_gives_the_reference_ids_from_the_cache():
+    messages = [message for n in range(12) for message in loop(f"Line {n} of 서울. " * 40)[1:]]
+    for size in (6, 21, 36):
+        prompt = Case("hy_v4", {"messages": messages[:size], "tools": [WEATHER]}).plan.prompt
+        assert prompt.ids == reference(standin("hy_v4"), messages[:size], tools=[WEATHER])
+
+
+def test_tools_are_repaired_for_a_template_that_needs_them_and_plain_types(tmp_path):
+    strict = "{% for t in tools %}{% for p in t.function.parameters.properties.values() %}{{ '' + p.type }}{% endfor %}{% endfor %}"
+    folder = checkpoint(tmp_path, CHATML.replace("CHECK", strict), ["<|im_end|>"], MARKERS)
+    assert "Please" in prompt_of(folder, {}).text
+    assert '{"type": "integer"}' in prompt_of(folder, {"tools": [tool("f", {"a": {"type": ["null", "integer"]}})]}).text

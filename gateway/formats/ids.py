@@ -22,9 +22,7 @@ class CallIds:
 
     def replay(self, past: str, name: str) -> str:
         """The id to show the model for a past call. The same history always gives the same ids."""
-        if self._rule.shape:
-            return self._take("", name, past)
-        return self._take(past, name, f"{len(self._used)}:{past}")
+        return self._take("" if self._rule.shape else past, name, past)
 
     def name_in(self, written: str) -> str:
         """The tool's name in an id that holds it. Models sometimes leave out the text around it."""
@@ -54,7 +52,9 @@ class CallIds:
         if rule.shape:
             return Pattern.parse(rule.shape).fill(NAME=name, INDEX=str(index))
         size = rule.length or 12
-        noise = secrets.token_bytes(size) if seed is None else hashlib.shake_128(f"{index}{seed}".encode()).digest(size)
+        noise = (
+            secrets.token_bytes(size) if seed is None else hashlib.shake_128(f"{index}:{seed}".encode()).digest(size)
+        )
         if rule.length:
             return "".join(rule.alphabet[byte % len(rule.alphabet)] for byte in noise)
         return f"call_{noise.hex()}"

@@ -7,11 +7,24 @@ from gateway.formats.patterns import Pattern, first_word, words
 from gateway.formats.wire import Wire
 from gateway.grammar.dialects import Bare, Json, Keywords, Python
 from gateway.grammar.text import FreeText, literal
-from gateway.grammar.tree import EMPTY, NOTHING, Node, Rules, alt, chars, optional, other_than, repeat, seq
+from gateway.grammar.tree import (
+    EMPTY,
+    MAX_RULES,
+    NOTHING,
+    Node,
+    Rules,
+    TooManyRules,
+    alt,
+    chars,
+    optional,
+    other_than,
+    repeat,
+    seq,
+)
 from gateway.grammar.values import Values
 from gateway.schema import Schema
 
-_MAX_RULES = 20_000  # for one tool
+_MAX_TOOL_RULES = 15_000
 _DIALECTS = {"json": Json, "python": Python, "bare": Bare}
 
 
@@ -25,11 +38,13 @@ class Arguments:
     def of(self, schema: Schema, loosen: Callable[[str], None], *, strict: bool) -> Node:
         """A schema that is too large, or that no arguments fit, gives a grammar for any arguments."""
         size = len(self._rules)
+        self._rules.limit = min(size + _MAX_TOOL_RULES, MAX_RULES)
         try:
             node = self._build(Values(self._dialect, schema, loosen, strict=strict))
-        except RecursionError:
+        except (RecursionError, TooManyRules):
             node = NOTHING
-        if node != NOTHING and len(self._rules) - size <= _MAX_RULES:
+        self._rules.limit = MAX_RULES
+        if node != NOTHING:
             return node
         loosen("the whole schema")
         self._rules.forget_since(size)

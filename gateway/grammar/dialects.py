@@ -74,20 +74,19 @@ class Json:
         inside = self.rules.share(other_than(written, char, self.rules.share(repeat(char("")))))
         return seq(alt(*(seq(quote, inside, quote) for quote in self.quotes)), self.colon)
 
-    def _escape(self, quote: str) -> Node:
-        return self.rules.share(
-            seq("\\", alt(one_of(self.quotes + "\\bfnrt" + "/" * (self.quotes == '"')), _UNICODE_ESCAPE))
-        )
+    def _escape(self) -> Node:
+        """Never a rule of its own: after its backslash, an engine would have to try most tokens at run time."""
+        return seq("\\", alt(one_of(self.quotes + "\\bfnrt" + "/" * (self.quotes == '"')), _UNICODE_ESCAPE))
 
     def _char(self, quote: str) -> Node:
-        return self.rules.share(alt(none_of(_CONTROL + "\\" + quote), self._escape(quote)))
+        return self.rules.share(alt(none_of(_CONTROL + "\\" + quote), self._escape()))
 
     def _tail(self, quote: str) -> Node:
         """The rest of a string. With its closing quote in the same rule, an engine can settle most tokens ahead."""
 
         def build() -> Node:
             tail = self._tail(quote)
-            return alt(quote, seq(none_of(_CONTROL + "\\" + quote), tail), seq(self._escape(quote), tail))
+            return alt(quote, seq(none_of(_CONTROL + "\\" + quote), tail), seq(self._escape(), tail))
 
         return self.rules.define(("tail", self.quotes, quote), build)
 

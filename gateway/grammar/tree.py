@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable
 from msgspec import Struct
 
 LAST_CHAR = 0x10FFFF
+MAX_RULES = 60_000
 Ranges = tuple[tuple[int, int], ...]
 
 
@@ -69,17 +70,24 @@ class Unsupported(Exception):
     """A constraint that the tree cannot express."""
 
 
+class TooManyRules(Exception):
+    pass
+
+
 class Rules:
     """Named nodes, so that a grammar can recurse, and holds each shared part once."""
 
     def __init__(self) -> None:
         self.bodies: dict[str, Node] = {}
+        self.limit = MAX_RULES
         self._refs: dict[Hashable, Node] = {}
         self._count = 0
 
     def define(self, key: Hashable, build: Callable[[], Node]) -> Node:
         """The rule for `key`. `build` runs once, and may ask for the same key."""
         if key not in self._refs:
+            if self._count >= self.limit:
+                raise TooManyRules
             self._count += 1
             ref = self._refs[key] = Ref(f"r{self._count}")
             self.bodies[ref.name] = NOTHING

@@ -15,11 +15,13 @@ from gateway.grammar.regex import from_regex
 from gateway.grammar.text import FreeText, literal
 from gateway.grammar.tree import (
     EMPTY,
+    MAX_RULES,
     NOTHING,
     Foreign,
     Grammar,
     Node,
     Rules,
+    TooManyRules,
     Unsupported,
     alt,
     chars,
@@ -55,7 +57,10 @@ class Demand(Struct, frozen=True):
 def build_grammar(wire: Wire, demand: Demand) -> tuple[Grammar, dict[str, list[str]]]:
     """The grammar, and what it leaves unenforced of each tool's schema and the answer's."""
     builder = _Builder(wire, demand)
-    return Grammar(builder.turn(), builder.rules), builder.loosened
+    try:
+        return Grammar(builder.turn(), builder.rules), builder.loosened
+    except TooManyRules:
+        raise InvalidRequest(f"The grammar for this request needs more than {MAX_RULES:,} rules.") from None
 
 
 class _Builder:

@@ -1,5 +1,6 @@
 """Turn a request into a prompt, a grammar and a way to read the reply. No I/O."""
 
+import re
 from collections.abc import Callable, Hashable, Mapping
 from threading import Lock
 from typing import Any, TypeVar
@@ -23,6 +24,7 @@ from gateway.vocabulary import Prompt
 
 T = TypeVar("T")
 _QUICK_BYTES = 1500  # of schemas: what is prepared in about a millisecond
+_MAY_EXPAND = re.compile(rb'\$ref|Of"|pattern')
 
 
 class Abilities(Struct, frozen=True):
@@ -67,7 +69,7 @@ class Planner:
         size = len(tools_key) + len(shape_key)
         if size > self._limits.schema_bytes:
             raise InvalidRequest(f"The tools and schemas exceed {self._limits.schema_bytes} bytes.", param="tools")
-        slow = quick and (size > _QUICK_BYTES or b"pattern" in tools_key or bool(turn.shape))
+        slow = quick and (size > _QUICK_BYTES or bool(turn.shape or _MAY_EXPAND.search(tools_key)))
         # Parsed, printed and compiled, a schema takes about thirty times the memory of its JSON.
         toolbox = self._cached(tools_key, lambda: (Toolbox(model, turn.tools, builtins), 30 * size + 20_000), slow)
         allowed = callable_tools(turn, toolbox.tools)

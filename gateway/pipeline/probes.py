@@ -45,7 +45,19 @@ class Probes:
         return True
 
     async def _force(self, node: Node) -> list[Sampled]:
-        model, backend = self._model, self._backend
+        """Nothing if the backend refuses the grammar. Raises if it fails without one too."""
+        grammar = written(Grammar(node, Rules()), self._backend.notation, self._model.vocabulary)
+        for _ in range(2):  # one failure may be chance
+            try:
+                return await self._generate(grammar)
+            except BackendTimeout:
+                raise
+            except (InvalidRequest, BackendError):
+                await self._generate(None)
+        return []
+
+    async def _generate(self, grammar: str | None) -> list[Sampled]:
+        model = self._model
         job = Job(
             model=self._name,
             prompt=model.encoder.encode("Hello.", None),
@@ -53,13 +65,7 @@ class Probes:
             max_tokens=len(_FORCED) + 1,
             stop_ids=model.stop_ids,
             origin=Origin("probe"),
-            grammar=written(Grammar(node, Rules()), backend.notation, model.vocabulary),
+            grammar=grammar,
         )
-        try:
-            async with aclosing(backend.generate(job)) as steps:
-                return [token async for step in steps for token in step.tokens if token not in model.stop_ids]
-        except BackendTimeout:
-            raise
-        except (InvalidRequest, BackendError):
-            await backend.describe()  # raises if the backend, and not the grammar, is what failed
-            return []
+        async with aclosing(self._backend.generate(job)) as steps:
+            return [token async for step in steps for token in step.tokens if token not in model.stop_ids]

@@ -11,7 +11,7 @@ import time
 from gateway.backends.base import Backend, Info
 from gateway.backends.client import Client
 from gateway.backends.connect import connect, load_local
-from gateway.errors import BackendTimeout, GatewayError, SetupError, Unavailable
+from gateway.errors import BackendError, BackendTimeout, GatewayError, Overloaded, SetupError, Unavailable
 from gateway.formats.loading import load_format
 from gateway.pipeline.model import Model
 from gateway.pipeline.planner import Abilities, Planner
@@ -94,7 +94,13 @@ class Served:
             not self.obeys_grammars and time.monotonic() - self._probed_at > _RETRY_SETUP
         )
         if changed or stale:
-            await self._probe(backend)
+            try:
+                await self._probe(backend)
+            except (BackendError, Overloaded):
+                self._probed_at = None
+                # A backend that is healthy and unchanged stays in service while it is too busy for a probe.
+                if changed or self.problem:
+                    raise
 
     async def connect(self) -> Backend:
         if self.settings.backend != "local" and (self.backend is None or self.problem):

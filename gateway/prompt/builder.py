@@ -15,6 +15,7 @@ from gateway.prompt.history import History
 from gateway.prompt.shield import Shield
 from gateway.prompt.template import Printed
 from gateway.prompt.traits import Prober, Render
+from gateway.schema import properties_of
 from gateway.turn import EFFORTS, Effort, Json, Turn
 from gateway.vocabulary import SEAL
 
@@ -50,6 +51,11 @@ class PromptBuilder:
                 function.setdefault("description", "")
             if self.traits.needs_parameters:
                 function.setdefault("parameters", {"type": "object", "properties": {}})
+            for schema in (
+                properties_of(function.get("parameters", {})).values() if self.traits.needs_plain_types else ()
+            ):
+                if isinstance(schema, dict) and isinstance(schema.get("type"), list):
+                    schema["type"] = next((name for name in schema["type"] if name != "null"), "string")
             shown.append(Printed(type="function", function=function))
         return shown
 
@@ -73,7 +79,7 @@ class PromptBuilder:
         if begun:
             messages[-1:] = [replace(begun, content=begun.content + _HERE)] if answering else []
         context["messages"] = [self._history.for_template(message) for message in messages]
-        context["tools"] = tools or None
+        context["tools"] = tools if tools or self.traits.needs_tools else None
         context["add_generation_prompt"] = turn.ending != "bare" and not answering
         text = self._render(context)
         if answering:

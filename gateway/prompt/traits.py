@@ -19,6 +19,7 @@ SAMPLE_TOOL: Json = {
         "required": ["city"],
     },
 }
+_NULLABLE = {"type": "object", "properties": {"city": {"type": ["string", "null"], "description": "Where"}}}
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Traits:
     user_first: bool = False
     needs_description: bool = False
     needs_parameters: bool = False
+    needs_tools: bool = False  # an empty list, where others take none
+    needs_plain_types: bool = False
     reasoning_as_part: bool = False
     response_format: Literal["mapping", "text"] | None = None
     documents: bool = False
@@ -91,6 +94,8 @@ class Prober:
             user_first="Oslo" not in text(*_calling(first)) if "Oslo" in loop else not text(_say("assistant"), user),
             needs_description=not text(user, tool={"name": "f", "parameters": SAMPLE_TOOL["parameters"]}),
             needs_parameters=not text(user, tool={"name": "f", "description": "Sample tool."}),
+            needs_tools=not text(user, tools=None),
+            needs_plain_types=not text(user, tool=SAMPLE_TOOL | {"parameters": _NULLABLE}),
             reasoning_as_part="Thought." in as_part and "'thinking'" not in as_part and '"thinking"' not in as_part,
             response_format=("mapping" if '"Shaped"' in shaped else "text") if "Shaped" in shaped else None,
             documents="Cited." in text(user, documents=[{"title": "Title", "text": "Cited."}]),

@@ -33,10 +33,11 @@ class _Choice:
 
 class Chat(Exchange):
     def __init__(self, body: Json) -> None:
-        self._request, unknown = ChatRequest.read(body)
-        self.turn = self._request.turn(body.get("tools") or [], unknown)
-        self.stream, self.request_id = self._request.stream, self._request.request_id
-        self._custom = {custom["name"] for tool in self._request.tools if (custom := tool.get("custom"))}
+        request, unknown = ChatRequest.read(body)
+        self.turn = request.turn(body.get("tools") or [], unknown)
+        self.stream, self.request_id = request.stream, request.request_id
+        self._custom = {custom["name"] for tool in request.tools if (custom := tool.get("custom"))}
+        self._sends_usage, self._sends_prompt = request.stream_options.include_usage, request.return_prompt_text
 
     def start(self, generation: Generation) -> bytes:
         self._generation = generation
@@ -66,7 +67,7 @@ class Chat(Exchange):
         return next((choice.head + b"{}" + _UNFINISHED for choice in self._choices if choice.head), b"")
 
     def end(self) -> bytes:
-        if not self._request.stream_options.include_usage:
+        if not self._sends_usage:
             return b"data: [DONE]\n\n"
         return b'%b"choices":[],"usage":%b}\n\ndata: [DONE]\n\n' % (self._head, encode(_usage(self._generation)))
 
@@ -119,18 +120,16 @@ class Chat(Exchange):
         return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
 
     def _ending(self, finished: Finished) -> Json:
-        return {"finish_reason": finished.reason} | (
-            {"token_ids": finished.token_ids} if self._request.return_token_ids else {}
-        )
+        return {"finish_reason": finished.reason} | ({"token_ids": finished.token_ids} if self.turn.return_ids else {})
 
     def _fields(self, generation: Generation, kind: str) -> Json:
         name = f"chatcmpl-{generation.report.origin.request_id}"
         return {"id": name, "object": kind, "created": int(time.time()), "model": generation.model}
 
     def _prompt(self, generation: Generation) -> Json:
-        prompt, request = generation.plan.prompt, self._request
-        ids = {"prompt_token_ids": prompt.ids} if request.return_token_ids else {}
-        return ids | ({"prompt_text": prompt.text} if request.return_prompt_text else {})
+        prompt = generation.plan.prompt
+        ids = {"prompt_token_ids": prompt.ids} if self.turn.return_ids else {}
+        return ids | ({"prompt_text": prompt.text} if self._sends_prompt else {})
 
 
 def _logprobs(odds: Sequence[TokenOdds]) -> Json:
