@@ -24,6 +24,7 @@ def _split(value: object) -> object:
     return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
 
 
+Version = Annotated[Literal[1], BeforeValidator(lambda version: 1 if version == "1" else version)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Count = Annotated[int, Field(gt=0)]
 Names = Annotated[list[str], BeforeValidator(_split)]
@@ -96,7 +97,7 @@ class Timeouts(_Section):
 class Settings(ModelSettings):
     """The keys of a model, at the top level, serve one model or are the defaults for each of `models`."""
 
-    version: Literal[1] = 1
+    version: Version = 1
     host: str = "127.0.0.1"
     port: int = Field(8080, ge=1, le=65535)
     workers: Count = 1

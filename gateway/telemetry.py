@@ -1,5 +1,6 @@
 """Logs, metrics and traces. None of them ever holds a prompt, an output or a key."""
 
+import json
 import logging
 import os
 import secrets
@@ -8,7 +9,6 @@ import time
 from functools import lru_cache
 from typing import Any
 
-import msgspec
 import prometheus_client as prometheus
 from prometheus_client import multiprocess
 
@@ -32,7 +32,8 @@ class _JsonLines(logging.Formatter):
         line = {"time": moment, "level": record.levelname.lower(), "message": record.getMessage()}
         if record.exc_info and record.exc_info[0]:
             line["error"] = record.exc_info[0].__name__
-        return msgspec.json.encode(line | getattr(record, "fields", {})).decode()
+        # In ASCII, so that nothing which a client wrote can pass for the end of a line.
+        return json.dumps(line | getattr(record, "fields", {}), separators=(",", ":"))
 
 
 def start_logging(level: str) -> None:

@@ -36,7 +36,7 @@ class YamlFile:
             raise SetupError(f"{path}: {error.strerror}") from None
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
-            hint = "Indent with spaces, and quote a value that holds ': ' or starts with { or [."
+            hint = "Indent with spaces, put a plain space after each colon, and quote a value with : { or [ in it."
             raise SetupError(f"{path}, line {line}: {error.problem}. {hint}") from None
         except yaml.YAMLError as error:
             raise SetupError(f"{path}: {str(error).splitlines()[0]}. Save the file as UTF-8.") from None

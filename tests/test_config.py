@@ -48,7 +48,11 @@ def test_a_flag_beats_the_environment_which_beats_the_file(tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_as_windows_saves_it_is_read(tmp_path, encoding):
-    settings = load(tmp_path, "port: '9000'\r\nlog_level: INFO\r\nlimits:\r\nrevision: 1234567\r\n", encoding=encoding)
+    settings = load(
+        tmp_path,
+        "version: '1'\r\nport: '9000'\r\nlog_level: INFO\r\nlimits:\r\nrevision: 1234567\r\n",
+        encoding=encoding,
+    )
     assert (settings.port, settings.log_level, settings.revision) == (9000, "info", "1234567")
 
 

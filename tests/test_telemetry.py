@@ -27,7 +27,7 @@ def test_a_request_leaves_one_log_line_and_its_metrics(engine):
             '<tool_call>{"name": "get_weather", "arguments": {city: 1}}</tool_call><tool_call>{"name": "f"}</tool_call>'
         )
         script = engine.play(calls + "<|im_end|>", obeys=False)
-        body = {"tools": [WEATHER, tool("f", {"a": {"uniqueItems": True}})], "brand_new": 1}
+        body = {"tools": [WEATHER, tool("f", {"a": {"uniqueItems": True}})], "brand\u2028new": 1}
         response = gateway.chat(body, {"x-request-id": "abc-1", "traceparent": PARENT})
         assert response.headers["x-request-id"] == script.headers[0]["x-request-id"] == "abc-1"
         assert script.headers[0]["traceparent"] == PARENT
@@ -39,7 +39,7 @@ def test_a_request_leaves_one_log_line_and_its_metrics(engine):
         line = next(line for line in map(json.loads, gateway.log.splitlines()) if line.get("request_id") == "abc-1")
         assert (
             line.items()
-            >= {"outcome": "tool_calls", "calls": ["invalid", "valid"], "unknown_fields": ["brand_new"]}.items()
+            >= {"outcome": "tool_calls", "calls": ["invalid", "valid"], "unknown_fields": ["brand\u2028new"]}.items()
         )
         for name, labels in [
             (

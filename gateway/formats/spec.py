@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
 from pydantic import field_validator as check_field
 
+from gateway.settings import Version
 from gateway.turn import Effort
 
 HOLE = re.compile(r"\{([A-Z_]+)\}")
@@ -142,8 +143,8 @@ class Prompt(Part):
 
 
 class Format(Patterns):
-    version: Literal[1]
-    name: str = Field(pattern=r"^[\w.-]+$")
+    version: Version
+    name: str = Field(min_length=1)
     description: str = ""
     extends: str | None = None
     """A built-in format to take every key from that this file does not set, except `detect`."""
