@@ -8,6 +8,7 @@ from gateway.formats.wire import Wire
 from gateway.grammar.dialects import Bare, Json, Keywords, Python
 from gateway.grammar.text import FreeText, literal
 from gateway.grammar.tree import (
+    BLANKS,
     EMPTY,
     MAX_RULES,
     NOTHING,
@@ -15,7 +16,7 @@ from gateway.grammar.tree import (
     Rules,
     TooManyRules,
     alt,
-    chars,
+    none_of,
     optional,
     other_than,
     repeat,
@@ -78,7 +79,7 @@ class Arguments:
 
     def _other_key(self, names: Sequence[str]) -> Node:
         def char(taken: str) -> Node:
-            return chars([(33, 0x7F), (0xA1, 0x167F), (0x3001, 0x10FFFF)], without='"<>[]｜' + taken)
+            return none_of(BLANKS + '"<>[]｜' + taken)
 
         rest = self._rules.share(repeat(seq(optional(" "), char(""))))
         return other_than([*names, ""], char, rest)

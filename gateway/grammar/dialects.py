@@ -8,7 +8,7 @@ from gateway.formats.wire import Wire
 from gateway.grammar.regex import Char
 from gateway.grammar.text import FreeText, literal
 from gateway.grammar.tree import (
-    LAST_CHAR,
+    BLANKS,
     Node,
     Ranges,
     Rules,
@@ -143,6 +143,6 @@ def _bare_key(name: str) -> str | None:
 
 def _other_bare_key(names: Sequence[str]) -> Node:
     def char(taken: str) -> Node:
-        return chars([(33, 0x7F), (0xA1, 0x167F), (0x3001, LAST_CHAR)], without=_NOT_IN_BARE_KEY + taken)
+        return none_of(BLANKS + _NOT_IN_BARE_KEY + taken)
 
     return other_than([*names, ""], char, repeat(char("")))

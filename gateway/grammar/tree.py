@@ -158,6 +158,10 @@ def chars(ranges: Iterable[tuple[int, int]], without: str = "") -> Node:
     return Chars(kept) if kept else NOTHING
 
 
+# Control characters and white space. U+3000 is the last of them.
+BLANKS = "".join(char for char in map(chr, range(0x3001)) if char < " " or char.isspace())
+
+
 def one_of(text: str) -> Node:
     return chars(ranges_of(text))
 
