@@ -71,7 +71,8 @@ def build(settings: Settings) -> ASGIApp:
         sys.setswitchinterval(0.0005)
         # What is loaded by now lives for ever, and a collection that walked it would stall every stream.
         gc.freeze()
-        gc.set_threshold(10_000, 20, 50)
+        # Closed connections leave cycles that are old by then, so the oldest generation must not wait long.
+        gc.set_threshold(5_000, 1, 1)
         _drain_on_signals(service)
         async with service.running():
             greeting = asyncio.create_task(_greet(service))
