@@ -6,6 +6,7 @@ engine on its RPC port; this is that engine. Written against vLLM 0.32 and 0.33
 """
 
 import argparse
+import json
 import time
 
 import msgspec
@@ -70,6 +71,14 @@ def handshake(context: zmq.Context, port: int) -> tuple[zmq.Socket, zmq.Socket, 
     return socket, inputs, outputs
 
 
+def probe_reply(sampling: Json, scripts: Json) -> list[int] | None:
+    """What a gateway's start-up probe forces, if the request is one."""
+    tag = (sampling.get("structured_outputs") or {}).get("structural_tag")
+    if not tag or sampling.get("max_tokens", 16) >= 1000:
+        return None
+    return [*workload.forced(workload.HOME / "data", json.loads(tag)["format"]), scripts["tiny"]["ids"][-1]]
+
+
 def run(inputs: zmq.Socket, outputs: zmq.Socket, scripts: Json) -> None:
     running = {}  # request id -> [token ids, position]
     interval = due = 0.0  # the whole batch runs at the pace of the newest request
@@ -82,7 +91,7 @@ def run(inputs: zmq.Socket, outputs: zmq.Socket, scripts: Json) -> None:
                 request = unpack(payload, type=Request)
                 name, rate = workload.select(request.sampling.get("max_tokens"))
                 interval = 1 / rate if rate else 0.0
-                running[request.request_id] = [scripts[name]["ids"], 0]
+                running[request.request_id] = [probe_reply(request.sampling, scripts) or scripts[name]["ids"], 0]
             elif kind == ABORT:
                 for request_id in unpack(payload):
                     running.pop(request_id, None)

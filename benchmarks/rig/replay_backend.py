@@ -38,17 +38,6 @@ def completion_events(script: Json) -> Iterator[bytes]:
         yield event("text_completion", [choice])
 
 
-def forced(data: Path, node: Json) -> list[int]:
-    """The token ids that a simple grammar forces. Enough for a gateway's start-up probes."""
-    if node["type"] == "token":
-        return [node["token"]]
-    if node["type"] == "const_string":
-        return workload.encode(data, node["value"])
-    if node["type"] == "sequence":
-        return [token for element in node["elements"] for token in forced(data, element)]
-    return []
-
-
 def send_json(transport: Any, body: Json, status: bytes = b"200 OK") -> None:
     reply = json.dumps(body).encode()
     head = b"HTTP/1.1 %s\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n"
@@ -97,7 +86,7 @@ class Backend:
             self.events[name] = first, [chunk(e) for e in rest]
 
     def probe(self, transport: Any, request: Json, tag: str) -> None:
-        ids = forced(self.data, json.loads(tag)["format"])
+        ids = workload.forced(self.data, json.loads(tag)["format"])
         text = workload.tokenizer(self.data).decode(ids, skip_special_tokens=request.get("skip_special_tokens", True))
         ids = [*ids, self.scripts["tiny"]["ids"][-1]][: request.get("max_tokens") or 16]
         choices = [{"index": 0, "text": text, "finish_reason": "stop", "stop_reason": None, "token_ids": ids}]

@@ -40,6 +40,17 @@ def max_tokens(script: str, rate: int = 0) -> int:
     return SCRIPTS[script] * 1000 + rate
 
 
+def forced(data: Path, node: Json) -> list[int]:
+    """The token ids that a simple grammar forces. Enough for a gateway's start-up probes."""
+    if node["type"] == "token":
+        return [node["token"]]
+    if node["type"] == "const_string":
+        return encode(data, node["value"])
+    if node["type"] == "sequence":
+        return [token for element in node["elements"] for token in forced(data, element)]
+    return []
+
+
 def select(limit: int | None) -> tuple[str, int]:
     """Inverse of max_tokens(): (script name, tokens a second)."""
     for name, number in SCRIPTS.items():
