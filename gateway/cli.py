@@ -57,7 +57,11 @@ def _parser() -> argparse.ArgumentParser:
 def main() -> None:
     arguments = _parser().parse_args()
     try:
-        sys.exit(import_module(f"gateway.commands.{arguments.command}").run(arguments))
+        status = import_module(f"gateway.commands.{arguments.command}").run(arguments)
+        sys.stdout.flush()
+        sys.exit(status)
+    except BrokenPipeError:
+        os._exit(141)  # as after `| head`, when nothing more can be written
     except GatewayError as error:
         print(f"gateway: {error.message}", file=sys.stderr)
         sys.exit(2)

@@ -1,6 +1,7 @@
 """Users' own format files, and the commands around them."""
 
 import json
+import subprocess
 from pathlib import Path
 
 import jsonschema
@@ -10,7 +11,7 @@ import yaml
 from gateway.errors import SetupError
 from gateway.formats.loading import load_format
 from tests.support.offline import ASK, tool
-from tests.support.running import command
+from tests.support.running import COMMAND, command
 from tests.support.standins import ALL, checkpoint, standin
 
 ROOT = Path(__file__).parent.parent
@@ -82,3 +83,10 @@ def test_explain_shows_the_prompt_the_grammar_and_what_was_loosened(tmp_path):
     assert all(
         part in shown for part in ("Format: hy_v4", " tokens, ", "root ::= ", "Loosened: f is not held to uniqueItems")
     )
+
+
+def test_a_reader_that_leaves_gets_no_traceback():
+    with subprocess.Popen([*COMMAND, "formats"], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
+    assert process.returncode == 141
