@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 import traceback
 from collections.abc import Awaitable, Callable
@@ -103,7 +104,7 @@ class Reply:
         def check_idle() -> None:
             idle = clock() - self._sent_at
             if idle >= interval:
-                self._sent_at, idle = float("inf"), 0
+                self._sent_at, idle = math.inf, 0
                 self._watch(keep_alive(), None)
             self._timer = asyncio.get_running_loop().call_later(min(interval - idle, interval) + 0.002, check_idle)
 
@@ -129,7 +130,7 @@ class Reply:
         return first
 
     async def _write(self, data: bytes, *, more: bool = True) -> None:
-        self._sent_at = float("inf")  # a client that is slow to read needs no keep-alive
+        self._sent_at = math.inf  # a client that is slow to read needs no keep-alive
         if trace := self._report.trace:
             trace.chunks.append((round((time.monotonic() - self._report.started) * 1e3, 2), data.decode()))
         await self._send({"type": "http.response.body", "body": data, "more_body": more})

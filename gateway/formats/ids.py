@@ -5,7 +5,6 @@ import re
 import secrets
 from collections.abc import Iterable
 
-from gateway.formats.patterns import Pattern
 from gateway.formats.spec import Ids
 
 
@@ -15,6 +14,7 @@ class CallIds:
     def __init__(self, rule: Ids, used: Iterable[str] = ()) -> None:
         self._rule = rule
         self._used = set(used)
+        self._shape = rule.shape or ""
 
     def accept(self, written: str, name: str) -> str:
         """The id for a new call: the one that the model wrote, if it is sound."""
@@ -26,35 +26,36 @@ class CallIds:
 
     def name_in(self, written: str) -> str:
         """The tool's name in an id that holds it. Models sometimes leave out the text around it."""
-        before, _, after = (self._rule.shape or "").partition("{NAME}")
+        before, _, after = self._shape.partition("{NAME}")
         tail = re.escape(after).replace(r"\{INDEX\}", r"\d+")
         return re.sub(f"{tail}$", "", written.removeprefix(before))
 
     def _take(self, offered: str, name: str, seed: str | None) -> str:
         candidate, attempt = offered, len(self._used)
-        while candidate in self._used or not self._is_sound(candidate, name):
-            candidate = self._make(name, attempt, seed)
+        sound = self._is_sound(offered, name)
+        while not sound or candidate in self._used:
+            candidate, sound = self._make(name, attempt, seed), True
             attempt += 1
         self._used.add(candidate)
         return candidate
 
     def _is_sound(self, candidate: str, name: str) -> bool:
         rule = self._rule
-        if rule.shape:
-            shape = re.escape(Pattern.parse(rule.shape).fill(NAME=name)).replace(r"\{INDEX\}", r"\d+")
-            return re.fullmatch(shape, candidate) is not None
-        if rule.length:
-            return len(candidate) == rule.length and not candidate.strip(rule.alphabet)
-        return bool(candidate)
+        if not candidate:
+            return False
+        if self._shape:
+            parts = [re.escape(part.replace("{NAME}", name)) for part in self._shape.split("{INDEX}")]
+            return re.fullmatch(r"\d+".join(parts), candidate) is not None
+        return not rule.length or (len(candidate) == rule.length and not candidate.strip(rule.alphabet))
 
     def _make(self, name: str, index: int, seed: str | None) -> str:
         rule = self._rule
-        if rule.shape:
-            return Pattern.parse(rule.shape).fill(NAME=name, INDEX=str(index))
+        if self._shape:
+            return self._shape.replace("{INDEX}", str(index)).replace("{NAME}", name)
         size = rule.length or 12
         noise = (
             secrets.token_bytes(size) if seed is None else hashlib.shake_128(f"{index}:{seed}".encode()).digest(size)
         )
         if rule.length:
-            return "".join(rule.alphabet[byte % len(rule.alphabet)] for byte in noise)
+            return "".join([rule.alphabet[byte % len(rule.alphabet)] for byte in noise])
         return f"call_{noise.hex()}"

@@ -37,7 +37,7 @@ class Chat(Exchange):
         self.turn = request.turn(body.get("tools") or [], unknown)
         self.stream, self.request_id = request.stream, request.request_id
         self._custom = {custom["name"] for tool in request.tools if (custom := tool.get("custom"))}
-        self._sends_usage, self._sends_prompt = request.stream_options.include_usage, request.return_prompt_text
+        self._sends_usage, self._sends_prompt = request.stream_options.get("include_usage"), request.return_prompt_text
 
     def start(self, generation: Generation) -> bytes:
         self._generation = generation

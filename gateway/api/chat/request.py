@@ -91,8 +91,8 @@ class _ResponseFormat(BaseModel):
         return self.json_schema.shape()
 
 
-class _StreamOptions(BaseModel):
-    include_usage: bool | None = None
+class _StreamOptions(TypedDict, total=False):
+    include_usage: bool | None
 
 
 _USE_TOOLS = "Use tools and tool_choice."
@@ -115,7 +115,7 @@ class ChatRequest(Request):
     stop: StopString | Stops = []
     logprobs: bool = False
     top_logprobs: Annotated[int, Field(ge=0, le=20)] = 0
-    stream_options: _StreamOptions = _StreamOptions()
+    stream_options: _StreamOptions = {}
     modalities: list[Literal["text"]] = []
     reasoning_effort: Effort | None = None
     include_reasoning: bool = True
