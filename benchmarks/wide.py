@@ -4,10 +4,10 @@ import argparse
 import asyncio
 import itertools
 import json
+import math
 import random
 import socket
 import statistics
-import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -49,12 +49,12 @@ def replaying(kind: str, folder: Path, ids: list[int], rate: float) -> Engine:
     engine = ENGINES[kind](folder, context=10**6)
     events = engine.events({}, [], ids, "stop")
     frames = [f"data: {event if isinstance(event, str) else json.dumps(event)}\n\n".encode() for event in events]
-    real, engine.arrived = engine.handle, threading.Event()
+    real = engine.handle
 
     async def handle(request: web.Request) -> web.StreamResponse:
         if request.headers.get("x-request-id", "probe") == "probe":
             return await real(request)
-        engine.arrived.set()
+        engine.arrived = time.monotonic()
         await request.read()
         response = web.StreamResponse()
         await response.prepare(request)
@@ -140,20 +140,19 @@ def turns(options: argparse.Namespace) -> None:
 
 def _longest_pause(gateway: Gateway, engine: Engine, request: bytes) -> float:
     """The slowest health check from when `request` is sent until it reaches the backend."""
-    longest, arrived = 0.0, engine.arrived
-    arrived.clear()
+    longest, engine.arrived = 0.0, math.inf
     with (
         socket.create_connection(("127.0.0.1", gateway.port)) as large,
         socket.create_connection(("127.0.0.1", gateway.port)) as small,
     ):
         large.sendall(request)
-        while not arrived.is_set():
+        while engine.arrived == math.inf:
             begun = time.monotonic()
             small.sendall(b"GET /healthz HTTP/1.1\r\nhost: localhost\r\n\r\n")
             while b"alive" not in small.recv(4096):
                 pass
             # The engine shares this process, so its reading of the prompt must not pass for a pause.
-            longest = longest if arrived.is_set() else max(longest, time.monotonic() - begun)
+            longest = max(longest, min(time.monotonic(), engine.arrived) - begun)
             time.sleep(0.001)
         large.recv(4096)
     return longest
