@@ -44,6 +44,7 @@ stream_interval: 1  # tokens in each event from vLLM or SGLang: more saves CPU, 
 limits:
   body_bytes: 16777216
   messages: 10000
+  calls_in_message: 512
   tools: 512
   schema_bytes: 2097152     # all tools and the response format together
   grammar_bytes: 4194304

@@ -76,6 +76,7 @@ class ModelSettings(_Section):
 class Limits(_Section):
     body_bytes: Count = 16 * MIB
     messages: Count = 10_000
+    calls_in_message: Count = 512
     tools: Count = 512
     schema_bytes: Count = 2 * MIB
     grammar_bytes: Count = 4 * MIB

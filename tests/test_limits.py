@@ -1,10 +1,12 @@
 """Input past a limit is refused, with the limit named."""
 
+import cProfile
 import json
 
 import pytest
 
 from gateway.api.chat.reply import Chat
+from gateway.api.responses.reply import RESPONSES
 from gateway.errors import InvalidRequest
 from gateway.pipeline.model import Model
 from gateway.pipeline.planner import Abilities, Planner, Slow
@@ -28,6 +30,11 @@ def planner(**limits):
     [
         (lambda: {"n": 17}, 400, "n is limited to 16"),
         (lambda: {"messages": ASK * 10_001}, 400, "messages is limited to 10000"),
+        (
+            lambda: {"messages": [*ASK, {"role": "assistant", "tool_calls": [{"function": {"name": "f"}}] * 513}]},
+            400,
+            "calls_in_message is limited to 512",
+        ),
         (lambda: {"tools": [tool(f"t{n}", {}) for n in range(513)]}, 400, "tools is limited to 512"),
         (lambda: {"tools": [tool("f", {"a": {"description": "x" * (2 << 20)}})]}, 400, "schemas exceed"),
         (lambda: {"tools": [tool("f", {"a": nested(150)})]}, 400, "nested deeper than 100"),
@@ -76,3 +83,15 @@ def test_large_tools_are_prepared_off_the_event_loop_once_and_the_cache_forgets(
         small.plan(turn, Abilities())
     with pytest.raises(Slow):
         small.plan(first, Abilities(), quick=True)
+
+
+def test_many_tools_and_calls_of_a_response_are_read_in_one_pass():
+    def calls_for(size):
+        tools = [{"type": "function", "name": f"t{n}"} for n in range(size)]
+        items = [{"type": "function_call", "name": f"t{n}", "call_id": f"c{n}", "arguments": "{}"} for n in range(size)]
+        with cProfile.Profile() as profile:
+            turn = RESPONSES.exchange({"input": items, "tools": tools}).turn
+        assert [call.name for call in turn.messages[0].calls] == [tool["name"] for tool in tools]
+        return sum(entry.callcount for entry in profile.getstats())
+
+    assert calls_for(1000) < 12 * calls_for(100)

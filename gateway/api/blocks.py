@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import itertools
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -129,12 +130,14 @@ def unseal(blob: object) -> str:
         return ""
 
 
-def assistant_turn(messages: list[Message]) -> Message:
-    """The assistant message that the next block belongs to."""
-    if not messages or messages[-1].role != "assistant":
-        messages.append(Message("assistant"))
-    return messages[-1]
-
-
-def joined(before: str, more: str) -> str:
-    return f"{before}\n{more}" if before and more else before or more
+def whole_turns(pieces: list[Message]) -> list[Message]:
+    """One assistant turn arrives as several blocks, which become one message."""
+    messages: list[Message] = []
+    for role, group in itertools.groupby(pieces, lambda piece: piece.role):
+        run = list(group)
+        if role == "assistant" and len(run) > 1:
+            content = "\n".join([piece.content for piece in run if piece.content])
+            reasoning = "\n".join([piece.reasoning for piece in run if piece.reasoning])
+            run = [Message(role, content, reasoning, [call for piece in run for call in piece.calls])]
+        messages += run
+    return messages

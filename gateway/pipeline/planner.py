@@ -121,10 +121,17 @@ class Planner:
 
     def _check_limits(self, turn: Turn) -> None:
         limits = self._limits
-        for name, count in (("messages", len(turn.messages)), ("tools", len(turn.tools)), ("n", turn.n)):
+        # Templates pair a message's calls with their results by comparing each with each.
+        calls = max([len(message.calls) for message in turn.messages], default=0)
+        for name, count, param in (
+            ("messages", len(turn.messages), "messages"),
+            ("calls_in_message", calls, "messages"),
+            ("tools", len(turn.tools), "tools"),
+            ("n", turn.n, "n"),
+        ):
             if count > getattr(limits, name):
                 raise InvalidRequest(
-                    f"{name} is limited to {getattr(limits, name)}; the request has {count}.", param=name
+                    f"{name} is limited to {getattr(limits, name)}; the request has {count}.", param=param
                 )
 
     def _builtins(self, turn: Turn) -> list[str]:

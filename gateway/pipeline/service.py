@@ -21,7 +21,7 @@ T = TypeVar("T")
 #: Requests up to this size are prepared on the event loop, within a few milliseconds.
 INLINE_BYTES = 192 << 10
 _INLINE_BYTES_SLOW_TOKENIZER = 8 << 10
-_INLINE_MESSAGES = 200
+_INLINE_PARTS = 300  # messages and their calls
 
 Interrupt = Callable[[GatewayError], None]
 
@@ -120,7 +120,7 @@ class Service:
         fast = served.planner.model.vocabulary.tokenizer.fast
         small = report.origin.size <= (INLINE_BYTES if fast else _INLINE_BYTES_SLOW_TOKENIZER)
         try:
-            if small and len(turn.messages) <= _INLINE_MESSAGES:
+            if small and sum([1 + len(message.calls) for message in turn.messages]) <= _INLINE_PARTS:
                 with contextlib.suppress(Slow):
                     return plan(quick=True)
             return await self.off_loop(plan)

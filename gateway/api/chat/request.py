@@ -193,7 +193,7 @@ def _message(message: _Message, number: int) -> Message:
         parts = content or []
         if role == "assistant" and (thoughts := [p for p in parts if p.get("type") == "thinking"]):
             reasoning = reasoning or "\n".join(str(part.get("thinking") or "") for part in thoughts)
-            parts = [part for part in parts if part not in thoughts]
+            parts = [part for part in parts if part.get("type") != "thinking"]
         content = (
             text_of(parts, f"messages[{number}].content", is_result=role == "tool") or message.get("refusal") or ""
         )

@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, Field
 
-from gateway.api.blocks import assistant_turn, joined, unseal
+from gateway.api.blocks import unseal, whole_turns
 from gateway.api.fields import Count, Positive, Request, Stops, function_of, text_of
 from gateway.api.shapes import AnswerFormat
 from gateway.errors import InvalidRequest
@@ -97,7 +97,7 @@ class MessagesRequest(Request):
         effort = self.output_config.effort or ("medium" if thinking.type == "enabled" else None)
         return Turn(
             model=self.model,
-            messages=messages,
+            messages=whole_turns(messages),
             tools=functions,
             tool_choice=modes.get(choice.type, "required"),
             allowed_tools=(choice.name or "",) if choice.type == "tool" else None,
@@ -131,15 +131,14 @@ def _function(tool: _Tool) -> Json:
 def _add(messages: list[Message], message: _Message, where: str) -> None:
     blocks = [_Block(type="text", text=message.content)] if isinstance(message.content, str) else message.content
     if message.role == "assistant":
-        turn = assistant_turn(messages)
         for block in blocks:
             if block.type == "thinking":
-                turn.reasoning = joined(turn.reasoning, block.thinking or unseal(block.signature))
+                messages.append(Message("assistant", reasoning=block.thinking or unseal(block.signature)))
             elif block.type == "tool_use":
-                turn.calls = [*turn.calls, Call(block.id or "", block.name or "", block.input)]
+                messages.append(Message("assistant", calls=[Call(block.id or "", block.name or "", block.input)]))
         # What a server tool did, and another provider's hidden thinking, mean nothing to this model.
         said = [b for b in blocks if not b.type.endswith(("thinking", "tool_use", "_tool_result"))]
-        turn.content = joined(turn.content, _text(said, where))
+        messages.append(Message("assistant", _text(said, where)))
         return
     for block in blocks:
         if block.type == "tool_result":

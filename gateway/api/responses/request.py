@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, Field
 
-from gateway.api.blocks import assistant_turn, joined, unseal
+from gateway.api.blocks import unseal, whole_turns
 from gateway.api.fields import Count, Positive, Request, Stops, StopString, text_of
 from gateway.api.responses.tools import SEARCH, Tool, Tools
 from gateway.api.shapes import AnswerFormat, StructuredOutputs, one_shape
@@ -87,7 +87,7 @@ class ResponsesRequest(Request):
         messages = [Message("system", self.instructions)] if self.instructions else []
         for number, item in enumerate(items):
             _add(messages, item, tools, f"input[{number}]")
-        if not messages:
+        if not (messages := whole_turns(messages)):
             raise InvalidRequest("input holds no message.", param="input")
         if self.reasoning.context == "current_turn":
             for message in messages[: max((n for n, m in enumerate(messages) if m.role == "user"), default=0)]:
@@ -137,12 +137,10 @@ def _names(choice: _Choice, tools: Tools) -> list[str]:
 
 
 def _add(messages: list[Message], item: _Item, tools: Tools, where: str) -> None:
-    """One assistant turn arrives as several items, which are merged here."""
     call_id = item.call_id or ""
     match item.type:
         case "message" if item.role == "assistant":
-            turn = assistant_turn(messages)
-            turn.content = joined(turn.content, text_of(item.content, f"{where}.content"))
+            messages.append(Message("assistant", text_of(item.content, f"{where}.content")))
         case "message" if item.role:
             messages.append(
                 Message("user" if item.role == "user" else "system", text_of(item.content, f"{where}.content"))
@@ -151,15 +149,13 @@ def _add(messages: list[Message], item: _Item, tools: Tools, where: str) -> None
             parts = item.content if isinstance(item.content, list) else [{"text": item.content}]
             text = "\n".join(str(part["text"]) for part in parts if part.get("text")) or unseal(item.encrypted_content)
             if text:
-                turn = assistant_turn(messages)
-                turn.reasoning = joined(turn.reasoning, text)
+                messages.append(Message("assistant", reasoning=text))
         case "tool_search_call" | "tool_search_output" if item.execution == "server":
             pass
         case "function_call" | "custom_tool_call" | "tool_search_call":
             name = SEARCH if item.type == "tool_search_call" else tools.flat_name(item.name or "", item.namespace)
             arguments = {"input": item.input or ""} if item.type == "custom_tool_call" else item.arguments
-            turn = assistant_turn(messages)
-            turn.calls = [*turn.calls, Call(call_id, name, arguments)]
+            messages.append(Message("assistant", calls=[Call(call_id, name, arguments)]))
         case "function_call_output" | "custom_tool_call_output":
             messages.append(Message("tool", text_of(item.output, f"{where}.output", is_result=True), call_id=call_id))
         case "tool_search_output":

@@ -40,6 +40,7 @@ class Tools:
         """`found` are the tools that earlier searches have loaded."""
         self.functions: list[Json] = []
         self.callees: dict[str, Callee] = {}
+        self._flat_names: dict[Callee, str] = {}
         self.dropped = 0
         self._searches = any(tool.type == SEARCH and tool.execution == "client" for tool in declared)
         for tool in declared:
@@ -48,8 +49,8 @@ class Tools:
             self._add(tool, None, loaded=True)
 
     def flat_name(self, name: str, namespace: str | None) -> str:
-        known = (flat for flat, callee in self.callees.items() if (callee.name, callee.namespace) == (name, namespace))
-        return next(known, _joined(name, namespace))
+        known = (self._flat_names.get(Callee(kind, name, namespace)) for kind in ("function", "custom"))
+        return next(filter(None, known), _joined(name, namespace))
 
     def _add(self, tool: Tool, namespace: Tool | None, *, loaded: bool) -> None:
         if tool.type.startswith(_WITHOUT_SCHEMA):
@@ -69,7 +70,7 @@ class Tools:
             callee = Callee(
                 "custom" if tool.type == "custom" else "function", tool.name, namespace.name if namespace else None
             )
-            if callee in self.callees.values():
+            if callee in self._flat_names:
                 if loaded:
                     return
                 raise InvalidRequest(f"Two tools are named {tool.name[:80]!r}.", param="tools")
@@ -81,7 +82,7 @@ class Tools:
 
     def _keep(self, function: Json, callee: Callee) -> None:
         self.functions.append(function)
-        self.callees[function["name"]] = callee
+        self.callees[function["name"]], self._flat_names[callee] = callee, function["name"]
 
 
 def _joined(name: str, namespace: str | None) -> str:
