@@ -209,3 +209,13 @@ def test_a_tool_too_large_for_the_grammar_is_loosened_and_many_are_refused():
     shape = {"type": "json_schema", "json_schema": {"schema": {"prefixItems": [{"const": n} for n in range(31_000)]}}}
     with pytest.raises(InvalidRequest, match="more than 60,000 rules"):
         Case("hermes", {"response_format": shape})
+
+
+@pytest.mark.parametrize("name", ["deepseek_v4", "harmony_xml", "hy_v4"])
+def test_a_value_can_close_after_half_a_character(name):
+    case = Case(name, {"tools": [WEATHER]})
+    ids, fox = case.sampler.encode(case.write(calls=[("get_weather", {"city": "🦊"})])), case.sampler.encode("🦊")
+    start = ids.index(fox[0])
+    del ids[start + 1 : start + len(fox)]
+    assert "\ufffd" in case.sampler.decode(ids)
+    assert case.sampler.refusal(case.grammar, ids) is None
