@@ -1,5 +1,6 @@
 """Real agent frameworks and the Codex CLI, with a scripted backend playing the model."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -33,12 +34,14 @@ def loop(engines):
     """Scripts a call and then a last turn, and checks that the second prompt held the result."""
     engine, write = engines["hy_v4"], Case("hy_v4").write
 
+    @contextlib.contextmanager
     def script(content="", calls=()):
         engine.queue = [Script(write("Look it up.", calls=[("get_weather", {"city": "Oslo"})]))]
-        engine.play(write("Now answer.", content, calls))
+        last = engine.play(write("Now answer.", content, calls))
+        yield
+        assert "17 degrees in Oslo" in engine.sampler.decode(last.prompts[0])
 
-    yield script
-    assert "17 degrees in Oslo" in engine.sampler.decode(engine.script.prompts[0])
+    return script
 
 
 @each_api
@@ -47,11 +50,10 @@ async def test_the_agents_sdk(gateway, loop, api):
     agents.set_tracing_disabled(True)
     kind = agents.OpenAIChatCompletionsModel if api == "chat" else agents.OpenAIResponsesModel
     model = kind("hy_v4", openai.AsyncOpenAI(base_url=f"{gateway.url}/v1", api_key="unused"))
-    loop(json.dumps(ANSWER))
-    run = agents.Runner.run_streamed(
-        agents.Agent("Helper", model=model, tools=[agents.function_tool(get_weather)], output_type=Forecast), "Weather?"
-    )
-    assert [event async for event in run.stream_events()]
+    agent = agents.Agent("Helper", model=model, tools=[agents.function_tool(get_weather)], output_type=Forecast)
+    with loop(json.dumps(ANSWER)):
+        run = agents.Runner.run_streamed(agent, "Weather?")
+        assert [event async for event in run.stream_events()]
     assert run.final_output == Forecast(**ANSWER)
 
 
@@ -61,9 +63,9 @@ async def test_pydantic_ai(gateway, loop, api):
     models, providers = package("pydantic_ai.models.openai"), package("pydantic_ai.providers.openai")
     kind = models.OpenAIChatModel if api == "chat" else models.OpenAIResponsesModel
     model = kind("hy_v4", provider=providers.OpenAIProvider(base_url=f"{gateway.url}/v1", api_key="unused"))
-    loop(calls=[("final_result", ANSWER)])
-    async with agent(model, tools=[get_weather], output_type=Forecast).run_stream("Weather?") as run:
-        assert await run.get_output() == Forecast(**ANSWER)
+    with loop(calls=[("final_result", ANSWER)]):
+        async with agent(model, tools=[get_weather], output_type=Forecast).run_stream("Weather?") as run:
+            assert await run.get_output() == Forecast(**ANSWER)
 
 
 @each_api
@@ -76,12 +78,9 @@ def test_langchain(gateway, loop, api):
         streaming=True,
     )
     strategy = package("langchain.agents.structured_output").ProviderStrategy(Forecast)
-    loop(json.dumps(ANSWER))
-    result = (
-        package("langchain.agents")
-        .create_agent(model, [get_weather], response_format=strategy)
-        .invoke({"messages": "Weather?"})
-    )
+    agent = package("langchain.agents").create_agent(model, [get_weather], response_format=strategy)
+    with loop(json.dumps(ANSWER)):
+        result = agent.invoke({"messages": "Weather?"})
     assert result["structured_response"] == Forecast(**ANSWER)
 
 
