@@ -54,6 +54,7 @@ class Turn(Struct, kw_only=True):
     n: int = 1
     logprobs: int | None = None  # how many alternatives to report for each token of the answer
     return_ids: bool = False
+    return_prompt: bool = False
 
     effort: Effort | None = None
     reasoning_budget: int | None = None

@@ -33,10 +33,14 @@ def any_of(texts: Iterable[str]) -> re.Pattern[str]:
     return re.compile("|".join(map(re.escape, sorted(texts, key=lambda text: (-len(text), text)))) or "(?!)")
 
 
-class Prompt(Struct, frozen=True):
+class Prompt(Struct):
     ids_json: bytes  # the token ids as JSON, without the brackets
     size: int
     sealed: str  # the text, with `SEAL` inside each piece of control text that is the request's own
+
+    def discard(self) -> None:
+        """Free all but the size."""
+        del self.ids_json, self.sealed
 
     @property
     def parts(self) -> list[str]:

@@ -4,7 +4,6 @@ import asyncio
 import json
 from argparse import Namespace
 from collections.abc import AsyncIterator
-from contextlib import aclosing
 from dataclasses import asdict, dataclass
 from typing import Literal
 
@@ -118,8 +117,7 @@ async def _forced_call(served: Served, name: str) -> Finding:
     generation = Generation(
         served, turn, served.planner.plan(turn, served.abilities), Report(Origin("doctor"), model=name)
     )
-    async with aclosing(generation.batches()) as batches:
-        whole = Whole.fold([event async for _, events in batches for event in events])
+    whole = Whole.fold((await generation.collect())[0])
     if whole.calls:
         return Finding("call", "ok", f"{whole.calls[0].name}({whole.calls[0].arguments})")
     return Finding("call", "fail", "no call came within 512 tokens", "Look at the output with gateway serve --inspect.")

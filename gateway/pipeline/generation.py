@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 from typing import Any
 
@@ -21,8 +21,8 @@ from gateway.pipeline.staging import Stages
 from gateway.pipeline.trace import Recorder
 from gateway.turn import Turn
 
-#: The index of a choice, and what one read from the backend settled. That may be nothing.
-Batch = tuple[int, list[Event]]
+#: Takes the index of a choice, and what one read from the backend settled. That may be nothing.
+Deliver = Callable[[int, list[Event]], Awaitable[None]]
 
 _UNKNOWN_CONTEXT_OUTPUT = 16_384
 _OPERATORS_CHOICE = ("vllm_xargs", "kv_transfer_params", "ec_transfer_params", "allowed_token_ids")
@@ -34,7 +34,7 @@ class Generation:
         assert served.backend
         self.turn, self.plan, self.report = turn, plan, report
         self.model = report.model
-        #: Every choice has finished, though the last batches may be yet to come.
+        #: Every choice has finished, though the last events may be yet to come.
         self.done = False
         self._served, self._backend = served, served.backend
         wire, settings = plan.layout.wire, served.settings
@@ -43,7 +43,8 @@ class Generation:
         if turn.logprobs is not None and not self._backend.has_logprobs:
             raise InvalidRequest(f"logprobs is not available on {self._backend.kind}.", param="logprobs")
         sampling = settings.sampling.model_dump(exclude_none=True) | dict(turn.sampling)
-        stop_ids = wire.stop_ids | set(sampling.pop("stop_token_ids", ()))
+        more_stops = sampling.pop("stop_token_ids", None)
+        stop_ids = wire.stop_ids.union(more_stops) if more_stops else wire.stop_ids
         _check_options(sampling, self._backend, list(settings.forward))
         context = served.abilities.context
         room = context - plan.prompt.size if context else turn.max_tokens or _UNKNOWN_CONTEXT_OUTPUT
@@ -58,18 +59,41 @@ class Generation:
             logprobs=turn.logprobs,
         )
 
-    def batches(self) -> AsyncGenerator[Batch, None]:
-        """Each choice ends with `Finished`, or this raises. Closing the generator stops the backend."""
-        return self._choice(0) if self.turn.n == 1 else self._all_choices()
+    async def run(self, deliver: Deliver) -> None:
+        """Each choice ends with `Finished`, or this raises. Cancelling it stops the backend."""
+        # One request for each choice, since only vLLM and SGLang take `n`, and a stop string ends just one.
+        # A lone choice gets a task too: each token would otherwise wake every coroutine that waits for this one.
+        tasks = [asyncio.create_task(self._choice(n, self._reading(n), deliver)) for n in range(self.turn.n)]
+        if not self.report.trace:
+            self.turn.messages = self.turn.tools = ()  # an agent's history is too large to hold for a whole reply
+        try:
+            await (asyncio.gather(*tasks) if len(tasks) > 1 else tasks[0])
+        finally:
+            for task in tasks:
+                task.cancel()
 
-    async def _choice(self, index: int) -> AsyncGenerator[Batch, None]:
+    async def collect(self) -> list[list[Event]]:
+        """The events of each choice."""
+        choices: list[list[Event]] = [[] for _ in range(self.turn.n)]
+
+        async def keep(index: int, events: list[Event]) -> None:
+            choices[index] += events
+
+        await self.run(keep)
+        return choices
+
+    def _reading(self, index: int) -> Reading:
+        job, report = self._job, self.report
+        recorder = Recorder(report.trace, job.vocabulary, report.started) if report.trace and not index else None
+        return Reading(self.turn, self.plan, job.stop_ids, report, recorder)
+
+    async def _choice(self, index: int, reading: Reading, deliver: Deliver) -> None:
         job, plan, report = self._job, self.plan, self.report
         if index:
             seed = {"seed": job.sampling["seed"] + index} if "seed" in job.sampling else {}
             origin = replace(job.origin, request_id=f"{job.origin.request_id}-{index}")
             job = replace(job, sampling={**job.sampling, **seed}, origin=origin)
-        recorder = Recorder(report.trace, job.vocabulary, report.started) if report.trace and not index else None
-        reading, stage, constraint = Reading(self.turn, plan, job.stop_ids, report, recorder), job, plan.constraint
+        stage, constraint, waiting = job, plan.constraint, True
         events: list[Event] = []
         while not reading.over:
             if reading.halted:
@@ -81,55 +105,41 @@ class Generation:
                 prompt = job.vocabulary.extend(job.prompt, reading.tokens)
                 stage, constraint = replace(job, prompt=prompt, max_tokens=room - len(closing)), plan.after_budget
                 if events:
-                    yield index, events
+                    await deliver(index, events)
             try:
                 async with aclosing(self._steps(stage, constraint)) as steps:
                     async for step in steps:
-                        if report.first_token is None:
-                            report.first_token = time.monotonic()
+                        if waiting:
+                            waiting = False
+                            self._on_first_token()
                         events = reading.take(step)
                         if reading.halted:
                             break
-                        yield index, events
+                        await deliver(index, events)
             except (BackendError, Unreachable):
                 self._served.suspect()
                 raise
             if not reading.over:
-                yield index, events
+                await deliver(index, events)
         assert isinstance(events[-1], Finished)
         report.finished.append(events[-1])
         self.done = len(report.finished) == self.turn.n
-        yield index, events
+        await deliver(index, events)
+
+    def _on_first_token(self) -> None:
+        turn, plan = self.turn, self.plan
+        self.report.first_token = self.report.first_token or time.monotonic()
+        sent_again = turn.n > 1 or turn.reasoning_budget is not None or self._is_staged(plan.constraint)
+        if not (sent_again or turn.return_ids or turn.return_prompt):
+            plan.prompt.discard()
+
+    def _is_staged(self, constraint: Constraint | None) -> bool:
+        return bool(self._backend.round_size or (constraint and constraint.grammar))
 
     def _steps(self, job: Job, constraint: Constraint | None) -> AsyncGenerator[Step, None]:
-        matcher = constraint.matcher() if constraint else None
-        if matcher or self._backend.round_size:
-            return Stages(self._backend, job, matcher).steps()
+        if self._is_staged(constraint):
+            return Stages(self._backend, job, constraint.matcher() if constraint else None).steps()
         return self._backend.generate(replace(job, grammar=constraint.text) if constraint else job)
-
-    async def _all_choices(self) -> AsyncGenerator[Batch, None]:
-        """One request for each choice, since only vLLM and SGLang take `n`, and a stop string ends just one."""
-        queue: asyncio.Queue[Batch | Exception | None] = asyncio.Queue(self.turn.n)
-
-        async def pump(index: int) -> None:
-            try:
-                async with aclosing(self._choice(index)) as batches:
-                    async for batch in batches:
-                        await queue.put(batch)
-            except Exception as error:  # noqa: BLE001  (raised again below, in the task that can report it)
-                await queue.put(error)
-            await queue.put(None)
-
-        tasks = [asyncio.create_task(pump(index)) for index in range(self.turn.n)]
-        try:
-            for _ in tasks:
-                while (item := await queue.get()) is not None:
-                    if isinstance(item, Exception):
-                        raise item
-                    yield item
-        finally:
-            for task in tasks:
-                task.cancel()
 
 
 def _check_options(sampling: dict[str, Any], backend: Backend, forwarded: list[str]) -> None:

@@ -37,7 +37,7 @@ class Chat(Exchange):
         self.turn = request.turn(body.get("tools") or [], unknown)
         self.stream, self.request_id = request.stream, request.request_id
         self._custom = {custom["name"] for tool in request.tools if (custom := tool.get("custom"))}
-        self._sends_usage, self._sends_prompt = request.stream_options.get("include_usage"), request.return_prompt_text
+        self._sends_usage = request.stream_options.get("include_usage")
 
     def start(self, generation: Generation) -> bytes:
         self._generation = generation
@@ -129,7 +129,7 @@ class Chat(Exchange):
     def _prompt(self, generation: Generation) -> Json:
         prompt = generation.plan.prompt
         ids = {"prompt_token_ids": prompt.ids} if self.turn.return_ids else {}
-        return ids | ({"prompt_text": prompt.text} if self._sends_prompt else {})
+        return ids | ({"prompt_text": prompt.text} if self.turn.return_prompt else {})
 
 
 def _logprobs(odds: Sequence[TokenOdds]) -> Json:

@@ -148,6 +148,7 @@ class ChatRequest(Request):
             n=self.n,
             logprobs=self.top_logprobs if self.logprobs else None,
             return_ids=self.return_token_ids,
+            return_prompt=self.return_prompt_text,
             effort=self.reasoning_effort,
             reasoning_budget=None if self.thinking_token_budget == -1 else self.thinking_token_budget,
             include_reasoning=self.include_reasoning,

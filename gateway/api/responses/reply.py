@@ -19,10 +19,10 @@ _STREAMS |= {"function": "response.function_call_arguments", "custom": "response
 class Responses(BlockExchange):
     def __init__(self, body: Json) -> None:
         super().__init__()
-        self._request, unknown = ResponsesRequest.read(body)
-        self.turn, self._tools = self._request.turn(unknown)
-        self.stream, self.request_id = self._request.stream, self._request.request_id
-        self._sent = body
+        request, unknown = ResponsesRequest.read(body)
+        self.turn, self._tools = request.turn(unknown)
+        self.stream, self.request_id = request.stream, request.request_id
+        self._echo = _echo(request, body)
         self._sequence = -1
         self._key = secrets.token_hex(12)  # a client may send the same request id twice
 
@@ -124,7 +124,6 @@ class Responses(BlockExchange):
         return item | {"type": "function_call", "arguments": text}
 
     def _response(self, status: str) -> Json:
-        request, sent = self._request, self._sent
         return {
             "id": f"resp_{self._key}",
             "object": "response",
@@ -135,23 +134,30 @@ class Responses(BlockExchange):
             "error": None,
             "incomplete_details": None,
             "usage": None,
-            "instructions": request.instructions,
-            "tools": sent.get("tools") or [],
-            "tool_choice": sent.get("tool_choice") or "auto",
-            "text": sent.get("text") or {"format": {"type": "text"}},
-            "reasoning": {"effort": request.reasoning.effort},
-            "parallel_tool_calls": request.parallel_tool_calls,
-            "max_output_tokens": request.max_output_tokens,
-            "temperature": request.temperature,
-            "top_p": request.top_p,
-            "metadata": request.metadata,
-            "store": False,
-            "truncation": "disabled",
+            **self._echo,
         }
 
     def _event(self, kind: str, **fields: object) -> bytes:
         self._sequence += 1
         return named_event(kind, {"sequence_number": self._sequence, **fields}) if self.stream else b""
+
+
+def _echo(request: ResponsesRequest, sent: Json) -> Json:
+    """The fields of a response that repeat its request."""
+    return {
+        "instructions": request.instructions,
+        "tools": sent.get("tools") or [],
+        "tool_choice": sent.get("tool_choice") or "auto",
+        "text": sent.get("text") or {"format": {"type": "text"}},
+        "reasoning": {"effort": request.reasoning.effort},
+        "parallel_tool_calls": request.parallel_tool_calls,
+        "max_output_tokens": request.max_output_tokens,
+        "temperature": request.temperature,
+        "top_p": request.top_p,
+        "metadata": request.metadata,
+        "store": False,
+        "truncation": "disabled",
+    }
 
 
 def _part(block: Block) -> Json:
