@@ -21,6 +21,7 @@ _DURATIONS = tuple(0.01 * 2**power for power in range(17))
 _FIRST_TOKEN = (0.001, 0.005, 0.01, 0.02, 0.04, 0.06, 0.08, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10, 30, 60)
 _PER_TOKEN = (0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.75, 1, 2.5)
 _TOKENS = tuple(4**power for power in range(11))
+_ENCODE = json.JSONEncoder(separators=(",", ":")).encode
 _GEN_AI = ("gen_ai_operation_name", "gen_ai_provider_name", "gen_ai_request_model")
 
 log = logging.getLogger("gateway")
@@ -33,7 +34,7 @@ class _JsonLines(logging.Formatter):
         if record.exc_info and record.exc_info[0]:
             line["error"] = record.exc_info[0].__name__
         # In ASCII, so that nothing which a client wrote can pass for the end of a line.
-        return json.dumps(line | getattr(record, "fields", {}), separators=(",", ":"))
+        return _ENCODE(line | getattr(record, "fields", {}))
 
 
 def start_logging(level: str) -> None:

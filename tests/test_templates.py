@@ -71,6 +71,18 @@ LOOK_ALIKES = [
     "[[m.absent]][[m['absent'] is defined]][[m.items() | list]][[m['items'] is callable]][[m.get('role').split('s')]]",
     "[[loop.last]][[loop.previtem is defined]][[loop.revindex]][[m.role.strip().upper()]][[m.role.split(sep='e')]]",
     "{set ns.values = at}{set ns._x = 1}[[ns.values]][[ns['values'] ]][[ns | attr('values')]][[ns._x]][[ns.no]][[ns]]",
+    "[[loop.index]][[loop.first]][[loop.last]]{for c in m.calls or []}[[loop.index0]][[loop.last]]{else}[[loop.index]]{endfor}",
+    "{for c in messages[:loop.index]}[[loop.index]][[loop.last]]{endfor}[[loop.index]]",
+    "{for c in m.calls or []}[[loop.revindex]][[loop.first]]{endfor}[[loop.first]]",
+    "{for c in messages[:loop.index] if c.calls}[[loop.index]][[loop.last]]{endfor}[[loop.index0]]",
+    "{for c in messages[:4] if loop.first or c.calls}[[c.role]]{endfor}",
+    "{for k, v in m.items()}{if loop.first}{continue}{endif}[[k]][[loop.last]]{endfor}{for x in m.absent}[[loop.index]]{endfor}",
+    "{set outer = loop}{for c in m.role}[[outer.index]][[loop.index]]{endfor}[[loop.cycle('a', 'b')]]",
+    "{set rest = messages | map(attribute='role')}{for r in rest}{if loop.index > 1}{break}{endif}{endfor}[[rest | list]]",
+    "{for c in [m.role, [1, [2] ] ] recursive}[[loop.index]]{if c is sequence and c is not string}[[loop(c)]]{endif}{endfor}",
+    "{macro at_end()}[[caller()]]{endmacro}{call at_end()}[[loop.last]]{endcall}{set text}[[loop.index]]{endset}[[text]]",
+    "[[m.calls is defined]][[m.absent is none]][[m.role is not string]][[m.items is defined]][[ns.no is defined]][[absent is none]]",
+    "[[m.get('calls') is none]][[(m.calls if m.calls) is defined]][[m.role.upper is defined]][[m.role._x is defined]]",
     "{macro say(a, b=2)}[[a]][[b]]{endmacro}{set d = dict(get=say)}[[d['get'](at)]][[say(b=at, a=m.role)]]",
 ]
 

@@ -5,6 +5,7 @@ import hmac
 import re
 import secrets
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -70,8 +71,7 @@ class Guard:
     def _refuse_web_pages(self, headers: Mapping[bytes, bytes]) -> GatewayError | None:
         """Any page that the user opens can send requests to this machine, or point its own name at it."""
         host, origin = headers.get(b"host", b"localhost"), headers.get(b"origin")
-        name = re.sub(r"^\[|\]?(:\d+)?$", "", host.decode("latin-1").lower())
-        local = is_loopback(name) or name == "0.0.0.0"
+        local = _names_this_machine(host)
         foreign = origin is not None and not (local and origin.partition(b"://")[2] == host)
         if foreign or (self._on_loopback and not local):
             return Forbidden(
@@ -79,6 +79,12 @@ class Guard:
                 "loopback address, and no web page. Set a key to allow others."
             )
         return None
+
+
+@lru_cache(16)
+def _names_this_machine(host: bytes) -> bool:
+    name = re.sub(r"^\[|\]?(:\d+)?$", "", host.decode("latin-1").lower())
+    return is_loopback(name) or name == "0.0.0.0"
 
 
 def clean_id(request_id: str | None) -> str | None:

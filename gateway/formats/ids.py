@@ -15,6 +15,7 @@ class CallIds:
         self._rule = rule
         self._used = set(used)
         self._shape = rule.shape or ""
+        self._takes_any = not (rule.shape or rule.length)
 
     def accept(self, written: str, name: str) -> str:
         """The id for a new call: the one that the model wrote, if it is sound."""
@@ -32,7 +33,7 @@ class CallIds:
 
     def _take(self, offered: str, name: str, seed: str | None) -> str:
         candidate, attempt = offered, len(self._used)
-        sound = self._is_sound(offered, name)
+        sound = bool(offered) and (self._takes_any or self._is_sound(offered, name))
         while not sound or candidate in self._used:
             candidate, sound = self._make(name, attempt, seed), True
             attempt += 1
@@ -41,12 +42,10 @@ class CallIds:
 
     def _is_sound(self, candidate: str, name: str) -> bool:
         rule = self._rule
-        if not candidate:
-            return False
         if self._shape:
             parts = [re.escape(part.replace("{NAME}", name)) for part in self._shape.split("{INDEX}")]
             return re.fullmatch(r"\d+".join(parts), candidate) is not None
-        return not rule.length or (len(candidate) == rule.length and not candidate.strip(rule.alphabet))
+        return len(candidate) == rule.length and not candidate.strip(rule.alphabet)
 
     def _make(self, name: str, index: int, seed: str | None) -> str:
         rule = self._rule

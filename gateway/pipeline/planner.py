@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Callable, Hashable, Mapping
-from threading import Lock
 from typing import Any, TypeVar
 
 import msgspec
-from cachetools import LRUCache
 from msgspec import Struct
 
 from gateway.backends.base import Notation
+from gateway.cache import Cache
 from gateway.errors import ContextOverflow, InvalidRequest
 from gateway.formats.wire import Alphabet, Start
 from gateway.grammar.turn import Demand, Tool, build_grammar
@@ -57,8 +56,7 @@ class Slow(Exception):
 class Planner:
     def __init__(self, model: Model, settings: ModelSettings, limits: Limits) -> None:
         self.model, self._settings, self._limits = model, settings, limits
-        self._cache: LRUCache[Hashable, tuple[Any, int]] = LRUCache(limits.cache_bytes // 2, lambda entry: entry[1])
-        self._lock = Lock()
+        self._cache: Cache[Any] = Cache(limits.cache_bytes // 2)
 
     def plan(self, turn: Turn, abilities: Abilities, *, quick: bool = False, count_only: bool = False) -> Plan:
         """With `quick`, raises `Slow` rather than prepare large schemas that it has not seen."""
@@ -152,16 +150,13 @@ class Planner:
         return constraint, size + len(constraint.text) + (4 << 20 if constraint.grammar else 0)
 
     def _cached(self, key: Hashable, build: Callable[[], tuple[T, int]], slow: bool) -> T:
-        with self._lock:
-            entry = self._cache.get(key)
-        if entry is None:
+        value: T | None = self._cache.get(key)
+        if value is None:
             if slow:
                 raise Slow
-            entry = build()
-            if entry[1] <= self._cache.maxsize:
-                with self._lock:
-                    self._cache[key] = entry
-        return entry[0]
+            value, size = build()
+            self._cache.keep(key, value, size)
+        return value
 
 
 def callable_tools(turn: Turn, offered: Mapping[str, Tool]) -> Mapping[str, Tool]:

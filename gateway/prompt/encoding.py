@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Iterator
-from threading import Lock
+from functools import lru_cache
 
 import msgspec
-from cachetools import LRUCache
 
+from gateway.cache import Cache
 from gateway.errors import ContextOverflow, InvalidRequest
 from gateway.vocabulary import SEAL, Prompt, Vocabulary
 
 _BLOCK = 2048  # characters, and on to the next control token
+_FRAMING = 16  # characters; most pieces this short are the template's own, such as a role
 _SLICE = 1 << 17
-_Block = tuple[bytes, int, int]  # the ids as JSON without brackets, their number, and the memory that the entry takes
+_Block = tuple[bytes, int]  # the ids as JSON without brackets, and their number
 
 
 class Encoder:
@@ -24,8 +25,8 @@ class Encoder:
         eaten = [rf"(?<!\s)\s+(?={re.escape(text)})" for text in vocabulary.eats_left]
         eaten += [rf"(?<={re.escape(text)})\s+" for text in vocabulary.eats_right]
         self._eaten = re.compile("|".join(eaten)) if eaten else None
-        self._cache: LRUCache[tuple[bool, str], _Block] = LRUCache(cache_bytes, getsizeof=lambda block: block[2])
-        self._lock = Lock()
+        self._cache: Cache[_Block] = Cache(cache_bytes)
+        self._framing = lru_cache(256)(self._piece)
 
     def encode(self, text: str, context: int | None) -> Prompt:
         """`text` is shielded. A prompt that is far longer than `context` is refused before it is all encoded."""
@@ -38,8 +39,9 @@ class Encoder:
                 )
             ids = stock(text)
             return Prompt(msgspec.json.encode(ids)[1:-1], len(ids), text)
-        blocks = [self._block(key) for key in self._blocks(self._eaten.sub("", text) if self._eaten else text)]
-        return Prompt(b",".join([block[0] for block in blocks if block[1]]), sum(block[1] for block in blocks), text)
+        keys, known = self._blocks(self._eaten.sub("", text) if self._eaten else text), self._cache.get
+        data, sizes = zip(*[known(key) or self._block(key) for key in keys], strict=True)
+        return Prompt(b",".join(filter(None, data)), sum(sizes), text)
 
     def _blocks(self, text: str) -> Iterator[tuple[bool, str]]:
         """Whether each block is the first, and its text. A longer prompt has the same cuts as its prefix."""
@@ -50,21 +52,17 @@ class Encoder:
         yield not start, text[start:]
 
     def _block(self, key: tuple[bool, str]) -> _Block:
-        with self._lock:
-            block = self._cache.get(key)
-        if block is None:
-            (first, text), vocabulary, ids = key, self._vocabulary, list[int]()
-            for number, part in enumerate(self._split(text)):
-                if number % 2:
-                    ids.append(vocabulary.ids[part])
-                elif part:
-                    ids += vocabulary.tokenizer.encode(part.replace(SEAL, ""), first=first and not number)
-            data = msgspec.json.encode(ids)[1:-1]
-            block = data, len(ids), text.__sizeof__() + len(data) + 400
-            if block[2] <= self._cache.maxsize:
-                with self._lock:
-                    self._cache[key] = block
-        return block
+        first, text = key
+        opening, *parts = self._split(text)
+        ids = self._piece(opening, first=first)
+        for control, part in zip(parts[::2], parts[1::2], strict=True):
+            ids.append(self._vocabulary.ids[control])
+            ids += self._framing(part) if len(part) <= _FRAMING else self._piece(part)
+        data = msgspec.json.encode(ids)[1:-1]
+        return self._cache.keep(key, (data, len(ids)), text.__sizeof__() + len(data) + 400)
+
+    def _piece(self, text: str, *, first: bool = False) -> list[int]:
+        return self._vocabulary.tokenizer.encode(text.replace(SEAL, ""), first=first) if text else []
 
     def _refuse_if_far_too_long(self, text: str, context: int) -> None:
         count = 0

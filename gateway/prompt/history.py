@@ -1,6 +1,5 @@
 """Repair an untidy history for a template. Nothing is dropped, and every message keeps its place."""
 
-import json
 from collections.abc import Sequence
 
 import msgspec
@@ -11,6 +10,7 @@ from gateway.formats.patterns import Pattern
 from gateway.formats.spec import Format
 from gateway.formats.writing import Writer
 from gateway.prompt.shield import Shield
+from gateway.prompt.template import tojson
 from gateway.prompt.traits import Traits
 from gateway.turn import Call, Json, Message
 
@@ -46,18 +46,10 @@ class History:
                 thought = {"type": "thinking", "thinking": message.reasoning}
                 shown["content"] = [thought, {"type": "text", "text": message.content}]
         if message.calls:
-            as_text = self._traits.arguments_as_text
-            shown["tool_calls"] = [
-                {
-                    "id": call.id,
-                    "type": "function",
-                    "function": {
-                        "name": call.name,
-                        "arguments": json.dumps(call.arguments, ensure_ascii=False) if as_text else call.arguments,
-                    },
-                }
-                for call in message.calls
-            ]
+            as_text, shown["tool_calls"] = self._traits.arguments_as_text, []
+            for call in message.calls:
+                function = {"name": call.name, "arguments": tojson(call.arguments) if as_text else call.arguments}
+                shown["tool_calls"].append({"id": call.id, "type": "function", "function": function})
         if message.role == "tool":
             shown["tool_call_id"] = message.call_id
         elif message.name:
@@ -69,39 +61,37 @@ class History:
         text, ids = self._shield.text, CallIds(self._spec.ids)
         tidy: list[Message] = []
         waiting: dict[str, list[tuple[int, Call]]] = {}  # the last calls, by the id that the client uses
-        results: list[tuple[int, Message]] = []
+        results: dict[int, Message] = {}  # by the position of their call
         strays: list[Message] = []
 
         def end_results() -> None:
-            results.sort(key=lambda result: result[0])
-            tidy.extend([message for _, message in results] + strays)
-            results.clear()
+            tidy.extend(map(results.pop, sorted(results)))
+            tidy.extend(strays)
             strays.clear()
 
         for message in messages:
-            if message.role == "tool":
+            role, content = message.role, message.content
+            if role == "tool":
                 # A result without a known id answers the first call that has none yet.
                 calls = waiting.get(message.call_id) or next(filter(None, waiting.values()), None)
                 if calls and (message.call_id in waiting or not message.call_id):
                     position, call = calls.pop(0)
-                    results.append((position, Message("tool", text(message.content), "", (), call.id, call.name)))
+                    results[position] = Message(role, text(content), "", (), call.id, call.name)
                 else:
-                    strays.append(Message("user", "Tool result: " + text(message.content)))
+                    strays.append(Message("user", "Tool result: " + text(content)))
                 continue
             if results or strays:
                 end_results()
-            content, reasoning = message.content, message.reasoning
-            if message.role == "assistant" and self._think and not reasoning and self._think[1] in content:
+            reasoning, waiting = message.reasoning, {}
+            if role == "assistant" and self._think and not reasoning and self._think[1] in content:
                 reasoning, content = self._split_reasoning(content)
-            shown = Message(
-                message.role, text(content), reasoning and text(reasoning), name=message.name and text(message.name)
-            )
-            waiting = {}
-            if message.calls:
-                shown.calls = [self._call(call, ids) for call in message.calls]
-                for position, (sent, call) in enumerate(zip(message.calls, shown.calls, strict=True)):
-                    waiting.setdefault(sent.id, []).append((position, call))
-            tidy.append(shown)
+            made: list[Call] = []
+            for sent in message.calls:
+                call = Call(text(ids.replay(sent.id, sent.name)), text(sent.name), self._arguments(sent.arguments))
+                waiting.setdefault(sent.id, []).append((len(made), call))
+                made.append(call)
+            name = message.name and text(message.name)
+            tidy.append(Message(role, text(content), reasoning and text(reasoning), made, "", name))
         end_results()
         return tidy
 
@@ -112,17 +102,16 @@ class History:
             return "", content  # an answer about the markers
         return before.lstrip().removeprefix(opener).strip("\n"), after.lstrip("\n")
 
-    def _call(self, call: Call, ids: CallIds) -> Call:
-        arguments = call.arguments
-        if isinstance(arguments, str):
+    def _arguments(self, sent: object) -> object:
+        """Shielded, and always an object."""
+        if isinstance(sent, str):
             try:
-                arguments = msgspec.json.decode(arguments) if arguments.strip() else None
+                sent = msgspec.json.decode(sent)
             except (msgspec.DecodeError, RecursionError):
-                arguments = call.arguments  # cut off in an earlier turn, which must not end the conversation
-        if not isinstance(arguments, dict):
-            arguments = {} if arguments is None else {"unparsed": arguments}
-        shield = self._shield
-        return Call(shield.text(ids.replay(call.id, call.name)), shield.text(call.name), shield.data(arguments))
+                sent = sent if sent.strip() else None  # cut off in an earlier turn, which must not end the conversation
+        if not isinstance(sent, dict):
+            sent = {} if sent is None else {"unparsed": sent}
+        return self._shield.data(sent)
 
     def _place_system(self, messages: list[Message]) -> list[Message]:
         leading = next((n for n, message in enumerate(messages) if message.role != "system"), len(messages))

@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import nodes, utils
 from jinja2.compiler import CodeGenerator, Frame
-from jinja2.runtime import Context, Macro
+from jinja2.runtime import Context, Macro, Undefined
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 _DICT_ATTRIBUTES = frozenset(dir(dict))
@@ -14,6 +14,12 @@ _LOOP_ATTRIBUTES = frozenset({"index", "index0", "first", "last", "length", "pre
 #: Methods that change nothing and reach nothing but their own value, with its type. `format` would reach attributes.
 _METHODS = dict.fromkeys(("strip", "lstrip", "rstrip", "startswith", "endswith", "split", "replace"), "str")
 _METHODS |= dict.fromkeys(("get", "items", "keys", "values"), "dict")
+#: Jinja's commonest tests, as the Python that stands before and after their subject.
+_TESTS = {
+    "string": ("isinstance(", ", str)"),
+    "defined": ("(not isinstance(", ", Undefined))"),
+    "none": ("((", ") is None)"),
+}
 
 
 class _Namespace(utils.Namespace):
@@ -63,6 +69,21 @@ class _Compiler(CodeGenerator):
             self.write(", ")
         self.write(")")
 
+    def visit_Test(self, node: nodes.Test, frame: Frame) -> None:
+        if node.name not in _TESTS or node.args or node.kwargs or node.dyn_args or node.dyn_kwargs:
+            super().visit_Test(node, frame)
+            return
+        before, after = _TESTS[node.name]
+        self.write(before)
+        subject = node.node
+        if isinstance(subject, nodes.Getattr) and subject.attr not in _DICT_ATTRIBUTES:
+            # Only the test sees an absent value, so that need not be made anew with its name.
+            shortcut = f"value.get({subject.attr!r}, environment.absent)"
+            self._either(subject.node, frame, shortcut, "dict", f"environment.getattr(value, {subject.attr!r})")
+        else:
+            self.visit(subject, frame)
+        self.write(after)
+
     def _item(self, owner: nodes.Node, frame: Frame, key: str, checked: str) -> None:
         self._either(owner, frame, f"value[{key!r}]", "dict", checked, f" and {key!r} in value")
 
@@ -74,6 +95,7 @@ class _Compiler(CodeGenerator):
 
 class Sandbox(ImmutableSandboxedEnvironment):
     code_generator_class = _Compiler
+    absent = Undefined()
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)

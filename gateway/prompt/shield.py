@@ -38,12 +38,13 @@ class Shield:
         if depth > MAX_DEPTH:
             raise InvalidRequest(f"The request holds JSON that is nested deeper than {MAX_DEPTH} levels.")
         if isinstance(value, dict):
-            return {self._key(key): self.data(item, depth + 1) for key, item in value.items()}
+            shielded, text = {}, self.text
+            for key, item in value.items():
+                # Some templates write a key as a tag.
+                shown = SEAL + text(key) if key in self._tag_names else text(key)
+                shielded[shown] = text(item) if type(item) is str else self.data(item, depth + 1)
+            return shielded
         return [self.data(item, depth + 1) for item in value] if isinstance(value, list) else value
-
-    def _key(self, key: str) -> str:
-        """Some templates write a key as a tag."""
-        return SEAL + self.text(key) if key in self._tag_names else self.text(key)
 
     def _seal(self, text: str) -> str:
         pieces, start, position = [], 0, 0

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import jinja2
 
 from gateway.errors import InvalidRequest, SetupError
-from gateway.prompt import scans
+from gateway.prompt import positions, scans
 from gateway.prompt.sandbox import Sandbox
 
 _GENERATION_TAG = re.compile(r"(\{%-?\s*)(end)?generation(\s*-?%\})")
@@ -23,7 +23,7 @@ class Printed(dict[str, Any]):
     json = ""
 
 
-def _tojson(
+def tojson(
     value: Any, ensure_ascii: bool = False, indent: Any = None, separators: Any = None, sort_keys: bool = False
 ) -> str:
     if ensure_ascii or indent is not None or separators or sort_keys:
@@ -39,7 +39,7 @@ def _raise(message: str) -> NoReturn:
 
 
 _ENVIRONMENT = Sandbox(trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"])
-_ENVIRONMENT.filters |= {"tojson": _tojson, "from_json": json.loads} | scans.FILTERS
+_ENVIRONMENT.filters |= {"tojson": tojson, "from_json": json.loads} | scans.FILTERS | positions.FILTERS
 _ENVIRONMENT.globals |= {"raise_exception": _raise, "strftime_now": lambda form: datetime.now().strftime(form)}
 
 
@@ -48,7 +48,8 @@ class Template:
         # The tags mark what to train on, and print nothing.
         source = _GENERATION_TAG.sub(lambda tag: tag[1] + ("endif" if tag[2] else "if true") + tag[3], source)
         try:
-            self._template = _ENVIRONMENT.from_string(scans.shorten(_ENVIRONMENT.parse(source)))
+            tree = positions.count_plainly(scans.shorten(_ENVIRONMENT.parse(source)))
+            self._template = _ENVIRONMENT.from_string(tree)
         except jinja2.TemplateSyntaxError as error:
             raise SetupError(f"The chat template has an error in line {error.lineno}: {error.message}") from None
         self._template.globals = {**_ENVIRONMENT.globals, **named_tokens}

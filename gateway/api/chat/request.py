@@ -2,7 +2,8 @@
 
 from typing import Annotated, Any, ClassVar, Literal, NotRequired
 
-from pydantic import BaseModel, ConfigDict, Field
+import msgspec
+from pydantic import BaseModel, ConfigDict, Field, ValidatorFunctionWrapHandler, field_validator
 from typing_extensions import TypedDict
 
 from gateway.api import custom_tools
@@ -127,6 +128,15 @@ class ChatRequest(Request):
     return_token_ids: bool = False
     return_prompt_text: bool = False
 
+    @field_validator("messages", mode="wrap")
+    @classmethod
+    def _check_history(cls, sent: Any, explain: ValidatorFunctionWrapHandler) -> Any:
+        """Msgspec checks a long history in half the time. Pydantic says what is wrong with one."""
+        try:
+            return msgspec.convert(sent, list[_Message]) or explain(sent)
+        except msgspec.ValidationError:
+            return explain(sent)
+
     def turn(self, sent_tools: list[Json], unknown: list[str]) -> Turn:
         """`sent_tools` are the tools before validation, whose keys are in the client's order."""
         if self.continue_final_message and self.add_generation_prompt:
@@ -175,7 +185,7 @@ class ChatRequest(Request):
 
 def _tool(tool: _Tool, sent: Json) -> Json:
     if function := tool.get("function"):
-        return function_of(dict.fromkeys(sent["function"]) | dict(function))
+        return function_of(sent["function"] | function)
     if custom := tool.get("custom"):
         return custom_tools.as_function(
             custom["name"], custom.get("description"), (custom.get("format") or {}).get("grammar")
@@ -190,8 +200,10 @@ def _message(message: _Message, number: int) -> Message:
             f"messages[{number}] uses legacy function calling. {_USE_TOOLS}", param=f"messages[{number}]"
         )
     reasoning = message.get("reasoning") or message.get("reasoning_content") or ""
-    if not isinstance(content, str):
-        parts = content or []
+    if content is None:
+        content = message.get("refusal") or ""
+    elif not isinstance(content, str):
+        parts = content
         if role == "assistant" and (thoughts := [p for p in parts if p.get("type") == "thinking"]):
             reasoning = reasoning or "\n".join(str(part.get("thinking") or "") for part in thoughts)
             parts = [part for part in parts if part.get("type") != "thinking"]
