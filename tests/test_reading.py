@@ -302,3 +302,23 @@ def test_reasoning_effort_becomes_the_nearest_level(name, effort, start, shown):
 def test_fuzzed_outputs_that_once_depended_on_chunking(name, alphabet, offered, text, content, calls):
     marked = Case(name).planner.model.vocabulary.mark(text)
     assert check_any_output(name, alphabet, marked, "stop", offered) == ("", content, calls)
+
+
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        (r"a\nb\"\"\"\\\\n\/\t", 'a\nb"""\\\\n/\t'),
+        (r"x\u00e9\\u00e9y\\", "xé\\u00e9y\\"),
+        (r"x\d\'\x41\n", "x\\d'A\n"),
+        ("x\\n\ny", "x\n\ny"),
+    ],
+)
+def test_an_escape_reads_the_same_wherever_a_token_ends(written, value):
+    case = Case("hermes", TOOLS)
+    encode = case.sampler.encode
+    head, tail = '<tool_call>\n{"name": "note", "arguments": {"text": "', '"}}\n</tool_call><|im_end|>'
+    for size in range(1, len(written) + 1):
+        pieces = [written[at : at + size] for at in range(0, len(written), size)]
+        assert calls_of(case.read([*encode(head), *pieces, *encode(tail)])) == [("note", {"text": value})]
+    cut = case.events([*encode(head), "ab", "c\\"], "length")
+    assert "".join(event.text for event in cut if type(event) is ArgumentsDelta) == '{"text": "abc'

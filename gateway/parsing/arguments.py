@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 from gateway.events import Recovery
 from gateway.parsing.literal import Dialect, LiteralReader, read_whole
-from gateway.parsing.scanner import Search
+from gateway.parsing.scanner import Plain
 from gateway.vocabulary import CUT, MARK
 
 Recover = Callable[[Recovery], None]
@@ -20,8 +20,8 @@ class ArgumentsReader(LiteralReader):
         self._wrapped: list[str] | None = None
 
     @property
-    def special(self) -> Search | None:
-        return super().special if self._wrapped is None else None
+    def plain(self) -> Plain | None:
+        return super().plain if self._wrapped is None else None
 
     def feed(self, text: str) -> tuple[str, str]:
         if not self._started:
@@ -70,8 +70,8 @@ class Envelope:
         self._started = self._ended = False
 
     @property
-    def special(self) -> Search | None:
-        return self._reader.special if self._reader and self._streaming else None
+    def plain(self) -> Plain | None:
+        return self._reader.plain if self._reader and self._streaming else None
 
     def feed(self, text: str) -> str:
         while text and not (self.done or self.broken) and text[0] != CUT:

@@ -12,7 +12,7 @@ from gateway.parsing.arguments import ArgumentsReader, Envelope
 from gateway.parsing.layout import Layout, Sign
 from gateway.parsing.literal import LiteralReader
 from gateway.parsing.machine import Machine, State
-from gateway.parsing.scanner import Search
+from gateway.parsing.scanner import Plain
 from gateway.parsing.values import Value
 from gateway.schema import TYPES
 from gateway.vocabulary import CUT, END
@@ -57,9 +57,9 @@ class CallReader:
         self._machine.state, self._machine.reading = state, reading
         return text
 
-    def _stay(self, special: Search | None) -> str:
+    def _stay(self, plain: Plain | None) -> str:
         """The text is used up, and the state goes on."""
-        self._machine.lane = (special, self._write) if special else None
+        self._machine.lane = (plain, self._write) if plain else None
         return ""
 
     def _start(self, name: str, written_id: str) -> None:
@@ -217,7 +217,7 @@ class CallReader:
             return self.enter(rest)
         if reader.broken and reader.in_string:
             return self._machine.fail("the output ends inside a string of the arguments")
-        return self._go(partial(self._raw, str, ""), rest, "arguments") if reader.broken else self._stay(reader.special)
+        return self._go(partial(self._raw, str, ""), rest, "arguments") if reader.broken else self._stay(reader.plain)
 
     def _raw(self, escape: Callable[[str], str], closing: str, text: str) -> str:
         before, found, rest = self._machine.scan(self._layout.raw, text)
@@ -239,7 +239,7 @@ class CallReader:
         if envelope.broken:
             return self._machine.fail("a call is not a JSON object with a name")
         self._machine.reading = "arguments" if self._name else "name"
-        return self.enter(rest) if envelope.done else self._stay(envelope.special)
+        return self.enter(rest) if envelope.done else self._stay(envelope.plain)
 
     def _open_value(self, hole: str, text: str) -> str:
         key, schema = self._key, self._tools.get(self._name)
@@ -273,7 +273,7 @@ class CallReader:
                 return self._go(partial(self._container, reader), again, "arguments")
             if found or rest:
                 return machine.unscan(text, size) if found else rest
-            return self._stay(layout.value.special if value.streaming and not machine.held else None)
+            return self._stay(layout.value.plain if value.streaming and not machine.held else None)
         if ending is None:
             if found == END:
                 return machine.fail("the output ends inside an argument's value")
@@ -291,7 +291,7 @@ class CallReader:
         self._write(out)
         if reader.broken:
             return self._machine.fail("an argument's value starts as JSON and does not go on as JSON")
-        return self._go(self._after_container, rest, "arguments") if reader.done else self._stay(reader.special)
+        return self._go(self._after_container, rest, "arguments") if reader.done else self._stay(reader.plain)
 
     def _after_container(self, text: str) -> str:
         before, found, rest = self._machine.scan(self._layout.value, text)

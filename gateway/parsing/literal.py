@@ -12,7 +12,7 @@ from enum import Enum, auto
 from json.encoder import encode_basestring
 
 from gateway.events import Recovery
-from gateway.parsing.scanner import Scanner, Search, Spellings
+from gateway.parsing.scanner import Plain, Scanner, Spellings
 from gateway.vocabulary import CUT, END, MARK
 
 _SPACE = re.compile(r"\s+")
@@ -24,6 +24,7 @@ _WORDS = {"true": "true", "false": "false", "null": "null", "none": "null", "und
 _WORDS |= dict.fromkeys(("nan", "infinity", "-infinity", "+infinity"), "null")  # JSON has no such numbers
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|U000[0-9a-fA-F]{5}|.)", re.DOTALL)
 _OPEN_ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{0,3}|x[0-9a-fA-F]?|U[0-9a-fA-F]{0,7})?")
+_KEPT_ESCAPES = '"\\/bfnrt'
 _OTHER_ESCAPES = {"'": "'", "\n": "", "0": "\0", "v": "\v"}
 _CLOSERS = {"{": "}", "[": "]", "(": ")"}
 _COMMENT_ENDS = {"//": Scanner(["\n"]), "/*": Scanner(["*/"])}
@@ -48,6 +49,10 @@ class Dialect:
         if quote:
             self.inside[quote] = Scanner([quote], spellings)
         self.quotes = Scanner(self.inside, spellings)
+        self.plain = {mark: scanner.plain for mark, scanner in self.inside.items()}
+        for mark in escaped:
+            run = f"{self.inside[mark].ordinary}*"
+            self.plain[mark] = re.compile(rf"({run}(?:\\[{re.escape(_KEPT_ESCAPES)}]{run})*)(\\?)").fullmatch
 
 
 class LiteralReader:
@@ -72,10 +77,10 @@ class LiteralReader:
         return bool(self._quote)
 
     @property
-    def special(self) -> Search | None:
-        """Inside a string value: a search that finds nothing in text which `feed` would return unchanged."""
+    def plain(self) -> Plain | None:
+        """Inside a string value: a match for text that `feed` would return unchanged."""
         plain = self._quote and self._expect is _Expect.VALUE and not (self._carry or self._muted_at)
-        return self._dialect.inside[self._quote].special if plain else None
+        return self._dialect.plain[self._quote] if plain else None
 
     def feed(self, text: str) -> tuple[str, str]:
         """The JSON that `text` settles, and what is left of `text` once the value is over or cannot go on."""
@@ -179,7 +184,7 @@ class LiteralReader:
         body = escape[1]
         if MARK.match(body):
             return text[1:] if body in (END, CUT) else "\\" + self._dialect.spell(body) + text[2:]
-        if body in '"\\/bfnrt' or len(body) == 5:
+        if body in _KEPT_ESCAPES or len(body) == 5:
             write(escape[0])
         else:
             # Python keeps the backslash of an escape that it does not know, as in a regular expression.

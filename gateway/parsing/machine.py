@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from gateway.events import ParseEvent, Recovered, Recovery, Unreadable
-from gateway.parsing.scanner import Scanner, Search
+from gateway.parsing.scanner import Plain, Scanner
 
 #: Takes text, and returns what it leaves for the next state.
 State = Callable[[str], str]
@@ -17,20 +17,21 @@ class Machine:
         self.reading = "markup"
         self.held = ""
         self.fed = 0
-        #: Left by a state that would hand the next token straight to `send`, unless the search finds something in it.
-        self.lane: tuple[Search, Callable[[str], None]] | None = None
+        #: Left by a state that would hand the next token straight to `send`, if it is plain.
+        self.lane: tuple[Plain, Callable[[str], None]] | None = None
 
     def feed(self, text: str) -> None:
         """Read one token's marked text, and append the events that it settles to `events`."""
         self.fed += 1
+        if self.held:
+            text, self.held = self.held + text, ""
         if self.lane:
-            is_special, send = self.lane
-            if text and not is_special(text):
+            plain, send = self.lane
+            if match := plain(text):
+                text, self.held = match.groups()
                 send(text)
                 return
             self.lane = None
-        if self.held:
-            text, self.held = self.held + text, ""
         while text:
             text = self.state(text)
 

@@ -187,7 +187,7 @@ class Parser(Machine):
         if not found:
             self.held = rest
             if not (rest or self._fresh or self._blank):
-                self.lane = self._scanner.special, self._send
+                self.lane = self._scanner.plain, self._send
             return ""
         ending = self._layout.ends[self._region].get(found)
         if ending is None and found not in (END, CUT):

@@ -7,7 +7,8 @@ from itertools import groupby
 
 from gateway.vocabulary import MARK
 
-Search = Callable[[str], object]
+#: Matches text that needs no state's attention. Its groups are what to pass on, and what to hold for the next token.
+Plain = Callable[[str], re.Match[str] | None]
 Spellings = Callable[[str], Iterable[str]]
 
 
@@ -23,8 +24,9 @@ class Scanner:
         }
         firsts = re.escape("".join(self._longest_first))
         self._could_start = re.compile(f"[{firsts}{MARK.pattern[1:]}").search
-        #: Finds nothing in text that can be passed on as it is, even into a JSON string.
-        self.special: Search = re.compile(rf'[\x00-\x1f"\\{firsts}{MARK.pattern[1:]}').search
+        #: A pattern for a character that can be passed on as it is, even into a JSON string.
+        self.ordinary = rf'[^\x00-\x1f"\\{firsts}{MARK.pattern[1:]}'
+        self.plain: Plain = re.compile(f"({self.ordinary}+)()").fullmatch
 
     def scan(self, text: str) -> tuple[str, str, str]:
         """The text before the first find, the find, and the rest. With no find, the rest must be held back."""
