@@ -138,6 +138,32 @@ def turns(options: argparse.Namespace) -> None:
         engine.stop()
 
 
+def pauses(options: argparse.Namespace) -> None:
+    print("The longest pause of other requests, in ms, for requests of up to 190 kB that are dense with parts")
+
+    def called(arguments: object) -> Json:
+        call = {"id": "c", "function": {"name": "write_file", "arguments": json.dumps(arguments)}}
+        return BODIES["chat/completions"] | {"messages": [*ASK, {"role": "assistant", "tool_calls": [call]}]}
+
+    texts = [{"type": "text", "text": "a"}] * 6000
+    dense = {
+        "keys": ("chat/completions", called({f"k{n}": n for n in range(10_000)})),
+        "items": ("chat/completions", called({"data": [[n % 9] for n in range(35_000)]})),
+        "messages": ("chat/completions", {"messages": [{"role": "user", "content": "a"}] * 6000}),
+        "blocks": ("messages", {"messages": [{"role": "user", "content": texts}]}),
+        "input": ("responses", {"input": [{"role": "user", "content": "a"}] * 6000}),
+    }
+    for folder, settings in _checkpoints(options):
+        engine = replaying("vllm", folder, sampler_for(folder).eos[:1], 0)
+        with running({"backend_url": engine.url, "model": str(folder), **settings}) as gateway:
+            line = f"  {folder.name:14}"
+            for name, (path, body) in dense.items():
+                request = client.http_request(gateway.port, f"/v1/{path}", body)
+                line += f"  {name} {_longest_pause(gateway, engine, request) * 1e3:3.0f}"
+            print(line, flush=True)
+        engine.stop()
+
+
 def _longest_pause(gateway: Gateway, engine: Engine, request: bytes) -> float:
     """The slowest health check from when `request` is sent until it reaches the backend."""
     longest, engine.arrived = 0.0, math.inf
@@ -218,7 +244,7 @@ def _best(work: Callable[[], object]) -> float:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (tokens, arguments, turns, grammars)}
+    parts = {part.__name__: part for part in (tokens, arguments, turns, pauses, grammars)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=list(parts), default=list(parts))
     parser.add_argument(

@@ -86,3 +86,7 @@ class BadOutput(GatewayError):
 class SetupError(GatewayError):
     status = 503
     code = "setup_error"
+
+
+class Slow(Exception):
+    """The work is too long for the event loop, and is to be done again in a thread. No client sees this."""

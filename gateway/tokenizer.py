@@ -59,6 +59,11 @@ class Tokenizer:
         # Unlike `encode`, the batch call releases the GIL.
         return self._engine.encode_batch_fast([text], add_special_tokens=False)[0].ids  # type: ignore[no-any-return]
 
+    def enter_thread(self) -> None:
+        """A thread's first text makes fastokens copy a large table, and only a batch does that without the GIL."""
+        if self.fast:
+            self._engine.encode_batch(["a"])
+
     def bytes_of(self, token: int) -> bytes:
         """Empty for an id in the padding of the model's vocabulary."""
         if token in self._added:

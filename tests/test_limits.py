@@ -7,9 +7,9 @@ import pytest
 
 from gateway.api.chat.reply import Chat
 from gateway.api.responses.reply import RESPONSES
-from gateway.errors import InvalidRequest
+from gateway.errors import InvalidRequest, Slow
 from gateway.pipeline.model import Model
-from gateway.pipeline.planner import Abilities, Planner, Slow
+from gateway.pipeline.planner import Abilities, Planner
 from gateway.settings import Limits, ModelSettings
 from tests.support.offline import ASK, WEATHER, tool
 from tests.support.running import eventually, running, served

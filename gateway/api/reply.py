@@ -20,6 +20,7 @@ from gateway.pipeline.trace import Trace
 from gateway.turn import Json, Origin
 
 _JSON = [(b"content-type", b"application/json")]
+_INLINE_OBJECTS = 1500
 
 log = logging.getLogger("gateway")
 
@@ -59,9 +60,8 @@ class Reply:
             self._watcher = asyncio.ensure_future(receive())
             self._watcher.add_done_callback(self._on_disconnect)
             report.origin = replace(report.origin, size=len(body))
-            exchange = (
-                self._read(body) if len(body) <= INLINE_BYTES else await service.off_loop(lambda: self._read(body))
-            )
+            small = len(body) <= INLINE_BYTES and body.count(b"{") <= _INLINE_OBJECTS
+            exchange = self._read(body) if small else await service.off_loop(lambda: self._read(body))
             if self._api.counts_only:
                 return await self._whole(200, {"input_tokens": await service.count_tokens(exchange.turn, report)})
             generation = await service.begin(exchange.turn, report)

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from gateway.backends.base import Notation
 from gateway.cache import Cache
-from gateway.errors import ContextOverflow, InvalidRequest
+from gateway.errors import ContextOverflow, InvalidRequest, Slow
 from gateway.formats.wire import Alphabet, Start
 from gateway.grammar.turn import Demand, Tool, build_grammar
 from gateway.parsing.layout import Layout
@@ -49,17 +49,13 @@ class Plan(Struct, frozen=True, kw_only=True):
     hold_calls: bool = False
 
 
-class Slow(Exception):
-    """The work is too long for the event loop."""
-
-
 class Planner:
     def __init__(self, model: Model, settings: ModelSettings, limits: Limits) -> None:
         self.model, self._settings, self._limits = model, settings, limits
         self._cache: Cache[Any] = Cache(limits.cache_bytes // 2)
 
     def plan(self, turn: Turn, abilities: Abilities, *, quick: bool = False, count_only: bool = False) -> Plan:
-        """With `quick`, raises `Slow` rather than prepare large schemas that it has not seen."""
+        """With `quick`, raises `Slow` rather than prepare large schemas or long text that it has not seen."""
         self._check_limits(turn)
         model, settings = self.model, self._settings
         builtins = self._builtins(turn)
@@ -73,7 +69,7 @@ class Planner:
         allowed = callable_tools(turn, toolbox.tools)
 
         rendered = model.builder.render(turn, toolbox.shown, settings.template_options)
-        prompt = model.encoder.encode(rendered.text, None if count_only else abilities.context)
+        prompt = model.encoder.encode(rendered.text, None if count_only else abilities.context, quick=quick)
         room = min(filter(None, (abilities.context and abilities.context - 1, abilities.max_prompt)), default=None)
         if room and prompt.size > room and not count_only:
             raise ContextOverflow(f"{abilities.context} tokens; the prompt has {prompt.size}")

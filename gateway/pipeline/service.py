@@ -8,9 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
-from gateway.errors import GatewayError, InvalidRequest, Overloaded, Unavailable, UnknownModel
+import msgspec
+
+from gateway.errors import GatewayError, InvalidRequest, Overloaded, Slow, Unavailable, UnknownModel
 from gateway.pipeline.generation import Generation
-from gateway.pipeline.planner import Plan, Slow
+from gateway.pipeline.planner import Plan
 from gateway.pipeline.recording import describe_plan
 from gateway.pipeline.report import Report
 from gateway.pipeline.served import Served
@@ -18,10 +20,10 @@ from gateway.settings import Settings
 from gateway.turn import Turn
 
 T = TypeVar("T")
-#: Requests up to this size are prepared on the event loop, within a few milliseconds.
+#: Requests up to this size are prepared on the event loop, unless that takes more than a few milliseconds.
 INLINE_BYTES = 192 << 10
-_INLINE_BYTES_SLOW_TOKENIZER = 8 << 10
 _INLINE_PARTS = 300  # messages and their calls
+_VALUES_IN_A_PART = 5  # of arguments, which a template may walk one by one
 
 Interrupt = Callable[[GatewayError], None]
 
@@ -117,16 +119,27 @@ class Service:
         assert served.planner
         report.unknown_fields, report.dropped_tools = list(turn.unknown_fields), turn.dropped_tools
         plan = partial(served.planner.plan, turn, served.abilities, count_only=count_only)
-        fast = served.planner.model.vocabulary.tokenizer.fast
-        small = report.origin.size <= (INLINE_BYTES if fast else _INLINE_BYTES_SLOW_TOKENIZER)
+        tokenizer = served.planner.model.vocabulary.tokenizer
+
+        def in_thread() -> Plan:
+            tokenizer.enter_thread()
+            return plan()
+
         try:
-            if small and sum([1 + len(message.calls) for message in turn.messages]) <= _INLINE_PARTS:
+            if report.origin.size <= INLINE_BYTES and _parts(turn) <= _INLINE_PARTS:
                 with contextlib.suppress(Slow):
                     return plan(quick=True)
-            return await self.off_loop(plan)
+            return await self.off_loop(in_thread)
         except RecursionError:
             raise InvalidRequest("A schema is nested too deeply, counting its $refs.") from None
 
     def _count_open(self) -> None:
         for observer in self.on_open:
             observer(len(self._running))
+
+
+def _parts(turn: Turn) -> int:
+    """A measure of the work that a template has with a turn."""
+    arguments = [call.arguments for message in turn.messages for call in message.calls]
+    values = msgspec.json.encode((arguments, turn.template_options)).count(b",") - len(arguments)
+    return len(turn.messages) + len(arguments) + values // _VALUES_IN_A_PART

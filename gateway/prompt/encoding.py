@@ -1,18 +1,21 @@
 """Rendered text to token ids. Blocks of it are cached, so an agent's next turn pays only for what is new."""
 
 import re
+import time
 from collections.abc import Iterator
 from functools import lru_cache
 
 import msgspec
 
 from gateway.cache import Cache
-from gateway.errors import ContextOverflow, InvalidRequest
+from gateway.errors import ContextOverflow, InvalidRequest, Slow
 from gateway.vocabulary import SEAL, Prompt, Vocabulary
 
 _BLOCK = 2048  # characters, and on to the next control token
 _FRAMING = 16  # characters; most pieces this short are the template's own, such as a role
 _SLICE = 1 << 17
+_QUICK_SECONDS = 0.006
+_QUICK_SIZE = {True: 32 << 10, False: 8 << 10}  # characters in one go, by whether the tokenizer is fast
 _Block = tuple[bytes, int]  # the ids as JSON without brackets, and their number
 
 
@@ -28,19 +31,32 @@ class Encoder:
         self._cache: Cache[_Block] = Cache(cache_bytes)
         self._framing = lru_cache(256)(self._piece)
 
-    def encode(self, text: str, context: int | None) -> Prompt:
-        """`text` is shielded. A prompt that is far longer than `context` is refused before it is all encoded."""
-        if context and len(text) > 4 * context + _SLICE:
+    def encode(self, text: str, context: int | None, *, quick: bool = False) -> Prompt:
+        """`text` is shielded. A prompt that is far longer than `context` is refused before it is all encoded.
+
+        With `quick`, raises `Slow` rather than work for long. What it has encoded by then stays in the cache.
+        """
+        tokenizer = self._vocabulary.tokenizer
+        suspect = context and len(text) > 4 * context + _SLICE
+        if quick and (suspect or (tokenizer.stock and len(text) > _QUICK_SIZE[False])):
+            raise Slow
+        if context and suspect:
             self._refuse_if_far_too_long(text, context)
-        if stock := self._vocabulary.tokenizer.stock:
+        if tokenizer.stock:
             if SEAL in text:
                 raise InvalidRequest(
                     "The request holds the text of a control token, which this model's tokenizer cannot keep as text."
                 )
-            ids = stock(text)
+            ids = tokenizer.stock(text)
             return Prompt(msgspec.json.encode(ids)[1:-1], len(ids), text)
-        keys, known = self._blocks(self._eaten.sub("", text) if self._eaten else text), self._cache.get
-        data, sizes = zip(*[known(key) or self._block(key) for key in keys], strict=True)
+        blocks, deadline = [], time.monotonic() + _QUICK_SECONDS
+        for key in self._blocks(self._eaten.sub("", text) if self._eaten else text):
+            if not (block := self._cache.get(key)):
+                if quick and (len(key[1]) > _QUICK_SIZE[tokenizer.fast] or time.monotonic() > deadline):
+                    raise Slow
+                block = self._block(key)
+            blocks.append(block)
+        data, sizes = zip(*blocks, strict=True)
         return Prompt(b",".join(filter(None, data)), sum(sizes), text)
 
     def _blocks(self, text: str) -> Iterator[tuple[bool, str]]:
