@@ -49,6 +49,7 @@ def serve(settings: Settings) -> None:
         uvicorn.Server(uvicorn.Config(lambda: app, **options)).run()
         return
     Service(settings)  # a mistake in the settings should stop the start, not each worker in turn
+    gc.enable()
     with tempfile.TemporaryDirectory() as folder:
         os.environ[telemetry.MULTIPROCESS_FOLDER] = folder
         telemetry.start_logging(settings.log_level)
@@ -59,6 +60,7 @@ def serve(settings: Settings) -> None:
 
 
 def build(settings: Settings) -> ASGIApp:
+    gc.freeze()  # so that the collection after loading a model does not walk every module
     telemetry.start_logging(settings.log_level)
     service, metrics = Service(settings), telemetry.Metrics()
     spans = telemetry.Spans(settings.otlp_endpoint) if settings.otlp_endpoint else None
@@ -73,6 +75,7 @@ def build(settings: Settings) -> ASGIApp:
         gc.freeze()
         # Closed connections leave cycles that are old by then, so the oldest generation must not wait long.
         gc.set_threshold(5_000, 1, 1)
+        gc.enable()
         _drain_on_signals(service)
         async with service.running():
             greeting = asyncio.create_task(_greet(service))

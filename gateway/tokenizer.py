@@ -5,6 +5,7 @@ import copy
 import os
 import re
 from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import fastokens
@@ -80,24 +81,27 @@ class Tokenizer:
     def _load_json(self, checkpoint: Checkpoint, control: Collection[str]) -> None:
         added = [{**token, "special": token["content"] in control} for token in checkpoint.tokenizer["added_tokens"]]
         data = {**checkpoint.tokenizer, "added_tokens": added, "truncation": None, "padding": None}
+        original = msgspec.json.encode(data).decode()
         data["pre_tokenizer"] = copy.deepcopy(data.get("pre_tokenizer"))
-        try:
-            stock = tokenizers.Tokenizer.from_str(msgspec.json.encode(data).decode())
-        except Exception as error:  # noqa: BLE001  (the library raises nothing narrower)
-            raise SetupError(f"Cannot load {checkpoint.folder / 'tokenizer.json'}: {error}") from None
+        for step in _steps(data["pre_tokenizer"], "Metaspace"):
+            if step.get("prepend_scheme") == "first":
+                # Encoded alone, every piece would count as the first.
+                step["prepend_scheme"], self._spaces_first = "never", True
+        source = msgspec.json.encode(data).decode()
+        with ThreadPoolExecutor(1) as thread:  # fastokens loads without the GIL
+            loading = thread.submit(fastokens.Tokenizer.from_json_str, source)
+            try:
+                stock = tokenizers.Tokenizer.from_str(original)
+            except Exception as error:  # noqa: BLE001  (the library raises nothing narrower)
+                raise SetupError(f"Cannot load {checkpoint.folder / 'tokenizer.json'}: {error}") from None
 
         def whole(text: str) -> list[int]:
             return stock.encode(text, add_special_tokens=False).ids  # type: ignore[no-any-return]
 
         if (first := stock.encode("a").ids[0]) != whole("a")[0]:
             self.added_prefix = self._added.get(first, "")
-        for step in _steps(data["pre_tokenizer"], "Metaspace"):
-            if step.get("prepend_scheme") == "first":
-                # Encoded alone, every piece would count as the first.
-                step["prepend_scheme"], self._spaces_first = "never", True
-        source = msgspec.json.encode(data).decode()
         with contextlib.suppress(ValueError):  # fastokens reads most BPE tokenizers, and nothing else
-            self._engine = fastokens.Tokenizer.from_json_str(source)
+            self._engine = loading.result()
             if self._agrees(whole, added):
                 return
         self.fast = False
