@@ -22,9 +22,8 @@ class Cache(Generic[V]):
             except KeyError:
                 return None
 
-    def keep(self, key: Hashable, value: V, size: int) -> V:
+    def keep(self, key: Hashable, value: V, size: int) -> None:
         """`size` counts the key too."""
         if size <= self._entries.maxsize:
             with self._lock:
                 self._entries[key] = value, size
-        return value

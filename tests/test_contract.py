@@ -191,3 +191,10 @@ def test_a_call_that_the_backend_let_through_is_an_error_where_no_tag_guards_it(
         {"model": "solar_open", "tools": [tool("get_weather", {"city": {"not": {"const": "Oslo"}}, "days": {}})]}
     )
     assert response.status_code == (200 if kind in ("vllm", "sglang") else 502)
+
+
+@pytest.mark.parametrize("size", [7, 100])
+def test_events_may_be_cut_anywhere(fleets, kind, size):
+    gateway, engines = fleets(kind)
+    engines["hy_v4"].play("</think>서울.<｜hy_end｜>", dribble=size)
+    assert streamed(gateway, "hy_v4").choices[0].message.content == "서울."

@@ -95,3 +95,10 @@ def test_many_tools_and_calls_of_a_response_are_read_in_one_pass():
         return sum(entry.callcount for entry in profile.getstats())
 
     assert calls_for(1000) < 12 * calls_for(100)
+
+
+def test_long_new_text_is_encoded_off_the_event_loop_once():
+    roomy, turn = planner(), Chat({"messages": [{"role": "user", "content": "word " * 8000}, *ASK]}).turn
+    with pytest.raises(Slow):
+        roomy.plan(turn, Abilities(), quick=True)
+    assert roomy.plan(turn, Abilities()).prompt == roomy.plan(turn, Abilities(), quick=True).prompt

@@ -7,10 +7,12 @@ import msgspec
 from starlette.types import Receive
 
 from gateway.errors import InvalidRequest, Overloaded, TooLarge
+from gateway.pipeline.service import INLINE_BYTES
 from gateway.settings import Settings
 from gateway.turn import Json
 
 MAX_VALUES = 1_500_000  # counted as commas and opening brackets; parsed, each takes some 70 bytes
+_INLINE_OBJECTS = 1500
 _BODIES_AT_ONCE = 16  # of the largest size
 
 
@@ -56,6 +58,12 @@ class Intake:
 
     def _too_large(self) -> TooLarge:
         return TooLarge(f"The request is larger than the limit of {self._limit} bytes.")
+
+
+def is_small(body: bytes) -> bool:
+    """Whether the event loop can read it within a few milliseconds."""
+    # `count` looks at one byte at a time, where `replace` skips ahead.
+    return len(body) <= INLINE_BYTES and len(body) - len(body.replace(b"{", b"")) <= _INLINE_OBJECTS
 
 
 def parse(body: bytes) -> Json:

@@ -9,18 +9,17 @@ from functools import partial
 from msgspec.structs import replace
 from starlette.types import Message, Receive, Scope, Send
 
-from gateway.api.body import ClientLeft, Intake, parse
+from gateway.api.body import ClientLeft, Intake, is_small, parse
 from gateway.api.guard import clean_id, error_headers
 from gateway.api.protocol import Api, Exchange, encode
 from gateway.api.stream import Header, Stream
 from gateway.errors import GatewayError, InvalidRequest
 from gateway.pipeline.report import Report
-from gateway.pipeline.service import INLINE_BYTES, Service
+from gateway.pipeline.service import Service
 from gateway.pipeline.trace import Trace
 from gateway.turn import Json, Origin
 
 _JSON = [(b"content-type", b"application/json")]
-_INLINE_OBJECTS = 1500
 
 log = logging.getLogger("gateway")
 
@@ -60,8 +59,7 @@ class Reply:
             self._watcher = asyncio.ensure_future(receive())
             self._watcher.add_done_callback(self._on_disconnect)
             report.origin = replace(report.origin, size=len(body))
-            small = len(body) <= INLINE_BYTES and body.count(b"{") <= _INLINE_OBJECTS
-            exchange = self._read(body) if small else await service.off_loop(lambda: self._read(body))
+            exchange = self._read(body) if is_small(body) else await service.off_loop(lambda: self._read(body))
             if self._api.counts_only:
                 return await self._whole(200, {"input_tokens": await service.count_tokens(exchange.turn, report)})
             generation = await service.begin(exchange.turn, report)

@@ -3,6 +3,7 @@
 import asyncio
 from abc import abstractmethod
 from collections.abc import AsyncGenerator, Callable
+from io import BytesIO
 from typing import Any, ClassVar
 
 import aiohttp
@@ -54,17 +55,14 @@ class Remote(Backend):
             step, partial = Step([]), bytearray()
             try:
                 while data := await receive():
-                    if partial:
-                        partial += data
-                        if b"\n" not in data and len(partial) < _MAX_LINE:
-                            continue
-                        data, partial = bytes(partial), bytearray()
-                    lines = data.split(b"\n")
-                    if tail := lines.pop():
-                        if len(tail) >= _MAX_LINE:
-                            raise BackendError("The backend sent a line that does not end.")
-                        partial += tail
-                    for line in lines:
+                    for line in BytesIO(data):  # which finds a line's end far sooner than `split`
+                        if line[-1:] != b"\n":
+                            partial += line
+                            if len(partial) > _MAX_LINE:
+                                raise BackendError("The backend sent a line that does not end.")
+                            break
+                        if partial:
+                            line, partial = bytes(partial) + line, bytearray()
                         if line[:5] == b"data:" and (len(line) > 16 or b"[DONE]" not in line):
                             read(line[5:], step)
                     # The last step waits for the stream's end: usage follows it, and the connection is reused.

@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Iterator
 from functools import lru_cache
+from hashlib import sha256
 
 import msgspec
 
@@ -14,7 +15,7 @@ from gateway.vocabulary import SEAL, Prompt, Vocabulary
 _BLOCK = 2048  # characters, and on to the next control token
 _FRAMING = 16  # characters; most pieces this short are the template's own, such as a role
 _SLICE = 1 << 17
-_QUICK_SECONDS = 0.006
+_QUICK_SECONDS = 0.008
 _QUICK_SIZE = {True: 32 << 10, False: 8 << 10}  # characters in one go, by whether the tokenizer is fast
 _Block = tuple[bytes, int]  # the ids as JSON without brackets, and their number
 
@@ -49,33 +50,35 @@ class Encoder:
                 )
             ids = tokenizer.stock(text)
             return Prompt(msgspec.json.encode(ids)[1:-1], len(ids), text)
-        blocks, deadline = [], time.monotonic() + _QUICK_SECONDS
-        for key in self._blocks(self._eaten.sub("", text) if self._eaten else text):
+        blocks: list[_Block] = []
+        deadline = time.thread_time() + _QUICK_SECONDS
+        for part in self._parts(self._eaten.sub("", text) if self._eaten else text):
+            # A digest for a key leaves room for twice as many blocks as their text would.
+            key = not blocks, sha256(part.encode()).digest()
             if not (block := self._cache.get(key)):
-                if quick and (len(key[1]) > _QUICK_SIZE[tokenizer.fast] or time.monotonic() > deadline):
+                if quick and (len(part) > _QUICK_SIZE[tokenizer.fast] or time.thread_time() > deadline):
                     raise Slow
-                block = self._block(key)
+                block = self._block(part, first=not blocks)
+                self._cache.keep(key, block, len(block[0]) + 500)
             blocks.append(block)
         data, sizes = zip(*blocks, strict=True)
         return Prompt(b",".join(filter(None, data)), sum(sizes), text)
 
-    def _blocks(self, text: str) -> Iterator[tuple[bool, str]]:
-        """Whether each block is the first, and its text. A longer prompt has the same cuts as its prefix."""
+    def _parts(self, text: str) -> Iterator[str]:
+        """The text of each block. A longer prompt has the same cuts as its prefix."""
         start = 0
         while self._cuts and (control := self._vocabulary.pattern.search(text, start + _BLOCK)):
-            yield not start, text[start : control.start()]
+            yield text[start : control.start()]
             start = control.start()
-        yield not start, text[start:]
+        yield text[start:]
 
-    def _block(self, key: tuple[bool, str]) -> _Block:
-        first, text = key
+    def _block(self, text: str, *, first: bool) -> _Block:
         opening, *parts = self._split(text)
         ids = self._piece(opening, first=first)
         for control, part in zip(parts[::2], parts[1::2], strict=True):
             ids.append(self._vocabulary.ids[control])
             ids += self._framing(part) if len(part) <= _FRAMING else self._piece(part)
-        data = msgspec.json.encode(ids)[1:-1]
-        return self._cache.keep(key, (data, len(ids)), text.__sizeof__() + len(data) + 400)
+        return msgspec.json.encode(ids)[1:-1], len(ids)
 
     def _piece(self, text: str, *, first: bool = False) -> list[int]:
         return self._vocabulary.tokenizer.encode(text.replace(SEAL, ""), first=first) if text else []

@@ -16,6 +16,7 @@ import openai_harmony as harmony
 from cachetools import LRUCache, cached
 
 from gateway.errors import InvalidRequest
+from gateway.prompt.template import tojson
 from gateway.vocabulary import SEAL
 
 _BODY = f"body{SEAL}"
@@ -65,7 +66,7 @@ class HarmonyRenderer:
                     if builtin and list(arguments) == ["input"]:
                         add(str(arguments["input"]), role, "analysis", recipient)
                     else:
-                        body = json.dumps(arguments, ensure_ascii=False)
+                        body = tojson(arguments)
                         add(body, role, "analysis" if builtin else "commentary", recipient, "<|constrain|>json")
             elif number or role == "user":
                 add(content, "developer" if role == "system" else role)

@@ -13,7 +13,10 @@ from gateway.prompt import positions, scans
 from gateway.prompt.sandbox import Sandbox
 
 _GENERATION_TAG = re.compile(r"(\{%-?\s*)(end)?generation(\s*-?%\})")
-_ENCODE = json.JSONEncoder(ensure_ascii=False).encode
+# The encoder that json.dumps(ensure_ascii=False) would build anew for each value, at twice the cost of using it.
+_ENCODE = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
+    None, json.JSONEncoder().default, json.encoder.encode_basestring, None, ": ", ", ", False, False, True
+)
 _ERRORS = (jinja2.TemplateError, TypeError, ValueError, LookupError, AttributeError, ArithmeticError, RecursionError)
 
 
@@ -29,9 +32,9 @@ def tojson(
     if ensure_ascii or indent is not None or separators or sort_keys:
         return json.dumps(value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys)
     if type(value) is Printed:
-        value.json = value.json or _ENCODE(value)
+        value.json = value.json or "".join(_ENCODE(value, 0))
         return value.json
-    return _ENCODE(value)
+    return "".join(_ENCODE(value, 0))
 
 
 def _raise(message: str) -> NoReturn:

@@ -29,11 +29,19 @@ class Script:
     status: int = 200
     repeat: bool = False  # play the output again and again, up to the token limit
     seed: int = 0
+    dribble: int = 0  # send this many bytes at a time, with CRLF and comments, as a proxy might
     requests: list = field(default_factory=list)
     headers: list = field(default_factory=list)
     prompts: list = field(default_factory=list)  # as token ids
     sent: int = 0
     over: threading.Event = field(default_factory=threading.Event)
+
+
+async def dribble(response, frame, size):
+    frame = b": ping\r\n" + frame.replace(b"\n", b"\r\n")
+    for at in range(0, len(frame), size):
+        await response.write(frame[at : at + size])
+        await asyncio.sleep(0.001)
 
 
 class Refused(Exception):
@@ -116,7 +124,8 @@ class Engine:
                     break
             finish = None if script.fault else "length" if len(ids) == limit and ids[-1] not in stops else "stop"
             for event in self.events(body, prompt, ids, finish):
-                await response.write(f"data: {event if isinstance(event, str) else json.dumps(event)}\n\n".encode())
+                frame = f"data: {event if isinstance(event, str) else json.dumps(event)}\n\n".encode()
+                await (dribble(response, frame, script.dribble) if script.dribble else response.write(frame))
                 script.sent += 1
                 await asyncio.sleep(script.delay)
             await self.fail(script.fault, request, response)
