@@ -52,7 +52,7 @@ class Soak:
 
 
 async def backend_streams() -> int:
-    async with httpx.AsyncClient() as http:
+    async with httpx.AsyncClient(timeout=60) as http:
         return int((await http.get(f"http://127.0.0.1:{BACKEND_PORT}/streams")).json()["open"])
 
 
