@@ -12,13 +12,13 @@ Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 EFFORTS: tuple[Effort, ...] = get_args(Effort)
 
 
-class Call(Struct):
+class Call(Struct, gc=False):
     id: str
     name: str
     arguments: object  # as the client sent them: an object, JSON text, or something broken
 
 
-class Message(Struct):
+class Message(Struct, gc=False):
     role: Role
     content: str = ""
     reasoning: str = ""

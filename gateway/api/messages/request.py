@@ -36,6 +36,9 @@ class _Source(BaseModel):
     content: str | list[_Block] | None = None
 
 
+_NO_SOURCE = _Source(type="")
+
+
 class _Message(BaseModel):
     role: Literal["user", "assistant", "system"]
     content: str | list[_Block]
@@ -155,7 +158,7 @@ def _text(content: str | list[_Block] | Json | None, where: str, *, is_result: b
         return text_of([content] if isinstance(content, dict) else content, where, is_result=is_result)
     parts: list[Json] = []
     for block in content:
-        source = block.source if isinstance(block.source, _Source) else _Source(type="")
+        source = block.source if isinstance(block.source, _Source) else _NO_SOURCE
         if block.type == "search_result" or (block.type == "document" and source.type in ("text", "content")):
             body = source.data or _text(source.content or block.content, where, is_result=is_result)
             origin = block.source if isinstance(block.source, str) else None

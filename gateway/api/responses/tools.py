@@ -1,7 +1,6 @@
 """The tools of a Responses request, flattened to functions in a way that can be undone."""
 
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
@@ -26,8 +25,7 @@ class Tool(BaseModel):
     defer_loading: bool | None = None
 
 
-@dataclass(frozen=True)
-class Callee:
+class Callee(NamedTuple):
     """What the client calls a tool."""
 
     kind: Literal["function", "custom", "search"]
@@ -49,8 +47,9 @@ class Tools:
             self._add(tool, None, loaded=True)
 
     def flat_name(self, name: str, namespace: str | None) -> str:
-        known = (self._flat_names.get(Callee(kind, name, namespace)) for kind in ("function", "custom"))
-        return next(filter(None, known), _joined(name, namespace))
+        known = self._flat_names.get
+        flat = known(Callee("function", name, namespace)) or known(Callee("custom", name, namespace))
+        return flat or _joined(name, namespace)
 
     def _add(self, tool: Tool, namespace: Tool | None, *, loaded: bool) -> None:
         if tool.type.startswith(_WITHOUT_SCHEMA):
@@ -78,7 +77,7 @@ class Tools:
             while flat in self.callees:
                 flat += "_"
             custom = tool.type == "custom" and custom_tools.as_function(flat, tool.description, tool.format)
-            self._keep(custom or function_of(dict(tool), flat), callee)
+            self._keep(custom or function_of(vars(tool), flat), callee)
 
     def _keep(self, function: Json, callee: Callee) -> None:
         self.functions.append(function)
