@@ -1,6 +1,4 @@
-PYTHON ?= python3
-# The release that the tests run on. For a CPU-only or other build, install it in .venv first.
-TORCH ?= torch==2.13.0
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: run test lint bench manifests
@@ -27,8 +25,9 @@ manifests:  ## Needs helm
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
+# For a CPU-only or other build of torch, install it in .venv first.
 .venv/.local .venv/.test: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --disable-pip-version-check $(TORCH) -e '.[$(@:.venv/.%=%)]'
+	$(BIN)/pip install --disable-pip-version-check -e '.[$(@:.venv/.%=%)]'
 	touch $@
 
 .venv/.lint .venv/.agents .venv/.bench: .venv/.test

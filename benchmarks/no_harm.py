@@ -86,7 +86,7 @@ def ask(url: str, names: str, prompt: str) -> tuple[str, object]:
     try:
         for name, arguments in calls:
             jsonschema.validate(json.loads(arguments), schema_of(name) if name in names.split() else False)
-    except (ValueError, jsonschema.ValidationError):
+    except ValueError, jsonschema.ValidationError:
         return "invalid call", calls
     return "valid call" if calls else "answer", (message["content"], calls)
 

@@ -3,14 +3,11 @@
 from collections.abc import Hashable
 from operator import itemgetter
 from threading import Lock
-from typing import Generic, TypeVar
 
 from cachetools import LRUCache
 
-V = TypeVar("V")
 
-
-class Cache(Generic[V]):
+class Cache[V]:
     def __init__(self, size: int) -> None:
         self._entries: LRUCache[Hashable, tuple[V, int]] = LRUCache(size, itemgetter(1))
         self._lock = Lock()

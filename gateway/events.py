@@ -88,7 +88,7 @@ class Whole(Struct, frozen=True):
     finished: Finished | None
 
     @classmethod
-    def fold(cls, events: Iterable[Event | ParseEvent]) -> "Whole":
+    def fold(cls, events: Iterable[Event | ParseEvent]) -> Whole:
         reasoning: list[str] = []
         content: list[str] = []
         arguments: list[str] = []

@@ -103,7 +103,7 @@ class Schema:
         for draft in (jsonschema_rs.Draft202012Validator, jsonschema_rs.Draft7Validator, jsonschema_rs.Draft4Validator):
             try:
                 return draft(root, validate_formats=False, retriever=_never_fetch)
-            except (ValueError, jsonschema_rs.ReferencingError):
+            except ValueError, jsonschema_rs.ReferencingError:
                 continue
         return None
 
@@ -142,7 +142,7 @@ class Schema:
         try:
             for step in unquote(reference).split("/")[1:]:
                 node = node[int(step)] if isinstance(node, list) else node[step.replace("~1", "/").replace("~0", "~")]
-        except (LookupError, ValueError, TypeError):
+        except LookupError, ValueError, TypeError:
             raise Unusable("a dangling $ref") from None
         return node
 

@@ -3,15 +3,13 @@
 import difflib
 from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from gateway.errors import SetupError
-
-M = TypeVar("M", bound=BaseModel)
 
 
 class _Loader(yaml.SafeLoader):
@@ -57,7 +55,9 @@ class YamlFile:
         return f"{self.path}, line {line + 1}"
 
 
-def validate(model: type[M], data: Mapping[str, Any], file: YamlFile | None, overrides: Mapping[str, str]) -> M:
+def validate[M: BaseModel](
+    model: type[M], data: Mapping[str, Any], file: YamlFile | None, overrides: Mapping[str, str]
+) -> M:
     """Build `model`. `overrides` names the origin of each top-level key that did not come from the file."""
     try:
         return model.model_validate(data)

@@ -107,7 +107,7 @@ def arguments_of(block: Block) -> Json:
     """For an API that has no way to pass on arguments that are not an object."""
     try:
         return msgspec.json.decode(block.text, type=Json)
-    except (msgspec.DecodeError, RecursionError):
+    except msgspec.DecodeError, RecursionError:
         raise BadOutput("The arguments of the model's call are not a JSON object.") from None
 
 

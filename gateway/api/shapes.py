@@ -80,7 +80,7 @@ def tag_shape(tag: Json) -> Shape:
 def _object(value: Any) -> Json:
     try:
         return msgspec.json.decode(value, type=Json) if isinstance(value, str) else value
-    except (msgspec.DecodeError, RecursionError):
+    except msgspec.DecodeError, RecursionError:
         raise _invalid("holds text that is not a JSON object") from None
 
 

@@ -59,7 +59,7 @@ class Backend(ABC):
         """Raises if the backend cannot serve."""
 
     @abstractmethod
-    def generate(self, job: Job) -> AsyncGenerator[Step, None]:
+    def generate(self, job: Job) -> AsyncGenerator[Step]:
         """The last step has a finish reason, or this raises. Closing the generator stops the generation."""
 
     async def version(self) -> str | None:

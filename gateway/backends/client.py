@@ -124,5 +124,5 @@ async def _read(response: aiohttp.ClientResponse) -> bytes:
     try:
         async with asyncio.timeout(_CONTROL_TIMEOUT):
             return await response.read()
-    except (aiohttp.ClientError, TimeoutError):
+    except aiohttp.ClientError, TimeoutError:
         raise BackendError("The backend's answer broke off.") from None

@@ -12,7 +12,7 @@ from gateway.backends.remote import Reader, Remote, info_of, raw_ids
 class _Odds(Struct):
     id: int
     logprob: float
-    top_logprobs: list["_Odds"] = []
+    top_logprobs: list[_Odds] = []
 
 
 class _Event(Struct, gc=False):

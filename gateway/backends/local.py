@@ -39,7 +39,7 @@ class Local(Backend):
     async def version(self) -> str | None:
         return f"transformers {transformers.__version__}"
 
-    async def generate(self, job: Job) -> AsyncGenerator[Step, None]:
+    async def generate(self, job: Job) -> AsyncGenerator[Step]:
         steps, loop = self._steps(job), asyncio.get_running_loop()
         while step := await loop.run_in_executor(self._thread, next, steps, None):
             yield step

@@ -44,7 +44,7 @@ class Remote(Backend):
             raise Unavailable(f"The backend at {self.client.url} lists no model.")
         return sorted(models, key=lambda model: bool(model.get("parent")))
 
-    async def generate(self, job: Job) -> AsyncGenerator[Step, None]:
+    async def generate(self, job: Job) -> AsyncGenerator[Step]:
         client, read, origin = self.client, self.reader(job), job.origin
         headers = {"x-request-id": origin.request_id} | (
             {"traceparent": origin.traceparent} if origin.traceparent else {}
@@ -70,9 +70,9 @@ class Remote(Backend):
                         watch.since = None
                         yield step
                         step, watch.since, watch.started = Step([]), watch.clock(), True
-            except (msgspec.DecodeError, LookupError, ValueError, TypeError):
+            except msgspec.DecodeError, LookupError, ValueError, TypeError:
                 raise BackendError("The backend sent an event that cannot be read.") from None
-            except (aiohttp.ClientError, aiohttp.http.HttpProcessingError):
+            except aiohttp.ClientError, aiohttp.http.HttpProcessingError:
                 if not step.finish:
                     raise BackendError("The backend dropped the connection in the middle of a reply.") from None
             finally:

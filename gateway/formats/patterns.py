@@ -19,7 +19,7 @@ class Pattern(NamedTuple):
     holes: tuple[str, ...]
 
     @classmethod
-    def parse(cls, text: str) -> "Pattern":
+    def parse(cls, text: str) -> Pattern:
         parts = HOLE.split(text)
         return cls(tuple(parts[::2]), tuple(parts[1::2]))
 

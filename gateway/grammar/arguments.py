@@ -42,7 +42,7 @@ class Arguments:
         self._rules.limit = min(size + _MAX_TOOL_RULES, MAX_RULES)
         try:
             node = self._build(Values(self._dialect, schema, loosen, strict=strict))
-        except (RecursionError, TooManyRules):
+        except RecursionError, TooManyRules:
             node = NOTHING
         self._rules.limit = MAX_RULES
         if node != NOTHING:

@@ -22,15 +22,15 @@ class Chars(_Node, frozen=True):
 
 
 class Seq(_Node, frozen=True):
-    items: tuple["Node", ...]
+    items: tuple[Node, ...]
 
 
 class Alt(_Node, frozen=True):
-    options: tuple["Node", ...]
+    options: tuple[Node, ...]
 
 
 class Repeat(_Node, frozen=True):
-    item: "Node"
+    item: Node
     least: int
     most: int | None
 

@@ -57,7 +57,7 @@ class Value:
         written = None if _NOT_FINITE.fullmatch(text.strip()) else read_whole(text, self._dialect)
         try:
             value = msgspec.json.decode(written or "")
-        except (msgspec.DecodeError, RecursionError):
+        except msgspec.DecodeError, RecursionError:
             return encode_basestring(text)
         if "string" in self._types:
             # Any text is a fine string, so another reading has to be exact and valid: 007 is no 7.

@@ -59,5 +59,5 @@ def fault(text: str, schema: Schema | None, *, whole_object: bool = False) -> st
         if whole_object and not isinstance(value, dict):
             return "its arguments are not a JSON object"
         return schema.fault(value) if schema else None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return "it is not JSON"

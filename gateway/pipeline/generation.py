@@ -116,7 +116,7 @@ class Generation:
                         if reading.halted:
                             break
                         await deliver(index, events)
-            except (BackendError, Unreachable):
+            except BackendError, Unreachable:
                 self._served.suspect()
                 raise
             if not reading.over:
@@ -136,7 +136,7 @@ class Generation:
     def _is_staged(self, constraint: Constraint | None) -> bool:
         return bool(self._backend.round_size or (constraint and constraint.grammar))
 
-    def _steps(self, job: Job, constraint: Constraint | None) -> AsyncGenerator[Step, None]:
+    def _steps(self, job: Job, constraint: Constraint | None) -> AsyncGenerator[Step]:
         if self._is_staged(constraint):
             return Stages(self._backend, job, constraint.matcher() if constraint else None).steps()
         return self._backend.generate(replace(job, grammar=constraint.text) if constraint else job)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -21,7 +21,6 @@ from gateway.settings import Limits, ModelSettings
 from gateway.turn import Turn
 from gateway.vocabulary import Prompt
 
-T = TypeVar("T")
 _QUICK_BYTES = 1500  # of schemas: what is prepared in about a millisecond
 _MAY_EXPAND = re.compile(rb'\$ref|Of"|pattern')
 
@@ -145,7 +144,7 @@ class Planner:
         # A matcher grows as it is used, up to a bound of its own.
         return constraint, size + len(constraint.text) + (4 << 20 if constraint.grammar else 0)
 
-    def _cached(self, key: Hashable, build: Callable[[], tuple[T, int]], slow: bool) -> T:
+    def _cached[T](self, key: Hashable, build: Callable[[], tuple[T, int]], slow: bool) -> T:
         value: T | None = self._cache.get(key)
         if value is None:
             if slow:

@@ -52,7 +52,7 @@ class Probes:
                 return await self._generate(grammar)
             except BackendTimeout:
                 raise
-            except (InvalidRequest, BackendError):
+            except InvalidRequest, BackendError:
                 await self._generate(None)
         return []
 

@@ -70,7 +70,7 @@ class Served:
                 timeouts = timeouts + 1 if isinstance(error, BackendTimeout) else 0
                 if timeouts != 1 or self.problem:
                     self.problem, self._probed_at = error, None
-            except (LookupError, TypeError, ValueError, AttributeError):
+            except LookupError, TypeError, ValueError, AttributeError:
                 self.problem = Unavailable("The backend describes itself in a way that the gateway cannot read.")
             if str(before) != str(self.problem):
                 self._log_state()
@@ -96,7 +96,7 @@ class Served:
         if changed or stale:
             try:
                 await self._probe(backend)
-            except (BackendError, Overloaded):
+            except BackendError, Overloaded:
                 self._probed_at = None
                 # A backend that is healthy and unchanged stays in service while it is too busy for a probe.
                 if changed or self.problem:

@@ -6,7 +6,6 @@ import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import TypeVar
 
 import msgspec
 
@@ -19,7 +18,6 @@ from gateway.pipeline.served import Served
 from gateway.settings import Settings
 from gateway.turn import Turn
 
-T = TypeVar("T")
 #: Requests up to this size are prepared on the event loop, unless that takes more than a few milliseconds.
 INLINE_BYTES = 192 << 10
 _INLINE_PARTS = 300  # messages and their calls
@@ -93,7 +91,7 @@ class Service:
     async def count_tokens(self, turn: Turn, report: Report) -> int:
         return (await self._plan(self.route(turn.model, report), turn, report, count_only=True)).prompt.size
 
-    async def off_loop(self, work: Callable[[], T]) -> T:
+    async def off_loop[T](self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._threads, work)
 
     def find(self, name: str | None) -> Served:

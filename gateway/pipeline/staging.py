@@ -30,7 +30,7 @@ class Stages:
         self._tokens: list[Token] = []
         self._strayed = False
 
-    async def steps(self) -> AsyncGenerator[Step, None]:
+    async def steps(self) -> AsyncGenerator[Step]:
         try:
             while len(self._tokens) < self._job.max_tokens:
                 before = len(self._tokens), self._strayed
@@ -46,7 +46,7 @@ class Stages:
                 raise
         yield Step([], "length")
 
-    async def _run_free(self) -> AsyncGenerator[Step, None]:
+    async def _run_free(self) -> AsyncGenerator[Step]:
         job, spell, advance = self._job, self._job.vocabulary.spell, self._matcher.advance
         decoder, pending, text = Decoder(job.vocabulary, job.stop_ids), list[Token](), ""
         async with aclosing(self._generate(self._backend.round_size or job.max_tokens, None)) as steps:
@@ -68,7 +68,7 @@ class Stages:
                 self._strayed = step.finish == "stop" and not self._state.complete
                 yield self._keep(accepted, finished=step.finish == "stop" and not self._strayed)
 
-    async def _correct(self) -> AsyncGenerator[Step, None]:
+    async def _correct(self) -> AsyncGenerator[Step]:
         matcher, vocabulary = self._matcher, self._job.vocabulary
         text = matcher.forced(self._state)
         if not text:
@@ -98,7 +98,7 @@ class Stages:
                     return text
         return ""
 
-    def _generate(self, limit: int, grammar: str | None) -> AsyncGenerator[Step, None]:
+    def _generate(self, limit: int, grammar: str | None) -> AsyncGenerator[Step]:
         job, done = self._job, len(self._tokens)
         prompt = job.vocabulary.extend(job.prompt, self._tokens)
         stage = replace(job, prompt=prompt, max_tokens=min(limit, job.max_tokens - done), grammar=grammar)

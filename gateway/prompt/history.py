@@ -107,7 +107,7 @@ class History:
         if isinstance(sent, str):
             try:
                 sent = msgspec.json.decode(sent)
-            except (msgspec.DecodeError, RecursionError):
+            except msgspec.DecodeError, RecursionError:
                 sent = sent if sent.strip() else None  # cut off in an earlier turn, which must not end the conversation
         if not isinstance(sent, dict):
             sent = {} if sent is None else {"unparsed": sent}

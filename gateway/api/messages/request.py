@@ -24,9 +24,9 @@ class _Block(BaseModel):
     input: Any = None
     tool_use_id: str | None = None
     is_error: bool | None = None
-    content: "str | list[_Block] | Json | None" = None
+    content: str | list[_Block] | Json | None = None
     title: str | None = None
-    source: "str | _Source | None" = None
+    source: str | _Source | None = None
     tool_name: str | None = None
 
 

@@ -36,7 +36,7 @@ class _Choice(BaseModel):
     name: str | None = None
     namespace: str | None = None
     mode: Literal["auto", "required"] = "auto"
-    tools: "list[_Choice]" = []
+    tools: list[_Choice] = []
 
 
 class _Reasoning(BaseModel):

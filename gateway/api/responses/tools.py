@@ -20,7 +20,7 @@ class Tool(BaseModel):
     parameters: Json | None = None
     strict: bool | None = None
     format: dict[str, str] | None = None
-    tools: "list[Tool] | None" = None
+    tools: list[Tool] | None = None
     execution: str | None = None
     defer_loading: bool | None = None
 
