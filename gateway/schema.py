@@ -9,6 +9,7 @@ from urllib.parse import unquote
 import jsonschema_rs
 
 from gateway.errors import InvalidRequest
+from gateway.nesting import TOO_DEEP, is_too_deep
 
 Json = dict[str, Any]
 
@@ -82,11 +83,15 @@ class Schema:
 
     def allows(self, key: str, value: object) -> bool:
         """Whether `value` is valid for one top-level property."""
+        if is_too_deep(value):
+            return False
         errors = self._validator.iter_errors({key: value}) if self._validator else ()
         return not any(error.instance_path for error in errors)
 
     def fault(self, value: object) -> str | None:
         """The first rule that `value` breaks. It never quotes the value, so that it can go in an error."""
+        if is_too_deep(value):
+            return f"it {TOO_DEEP}"
         if self._validator is None or self._validator.is_valid(value):
             return None
         error = next(self._validator.iter_errors(value))

@@ -7,11 +7,11 @@ import pytest
 
 from gateway.api.chat.reply import Chat
 from gateway.api.responses.reply import RESPONSES
-from gateway.errors import InvalidRequest, Slow
+from gateway.errors import BadOutput, InvalidRequest, Slow
 from gateway.pipeline.model import Model
 from gateway.pipeline.planner import Abilities, Planner
 from gateway.settings import Limits, ModelSettings
-from tests.support.offline import ASK, WEATHER, tool
+from tests.support.offline import ASK, WEATHER, Case, tool
 from tests.support.running import eventually, running, served
 from tests.support.standins import standin
 
@@ -39,6 +39,7 @@ def planner(**limits):
         (lambda: {"tools": [tool("f", {"a": {"description": "x" * (2 << 20)}})]}, 400, "schemas exceed"),
         (lambda: {"tools": [tool("f", {"a": nested(150)})]}, 400, "nested deeper than 100"),
         (lambda: {"chat_template_kwargs": nested(150)}, 400, "nested deeper than 100"),
+        (lambda: {"vllm_xargs": nested(150)}, 400, "vllm_xargs is nested deeper than 100"),
         (lambda: {"stop": ["a"] * 65}, 400, "stop"),
         (lambda: {"user": "x" * (17 << 20)}, 413, "limit of 16777216 bytes"),
         (lambda: {"metadata": [0] * 1_600_000}, 413, "commas and brackets"),
@@ -54,6 +55,24 @@ def test_endless_nesting_and_an_undeclared_size_are_refused(gateway):
     deep = gateway.http.post("/v1/chat/completions", content=b'{"messages": ' + b"[" * 100_000)
     assert "nested too deeply" in deep.json()["error"]["message"]
     assert gateway.http.post("/v1/chat/completions", content=(b" " * (1 << 20) for _ in range(17))).status_code == 413
+
+
+@pytest.mark.parametrize(("depth", "valid"), [(100, True), (101, False), (20_000, False)])
+def test_deep_arguments_from_the_model_do_not_reach_the_validator(depth, valid):
+    chain = tool("f", {"a": {"anyOf": [{"allOf": [{"$ref": "#"}]}, {"type": "null"}]}}, strict=True)
+    case, arguments = Case("hermes", {"tools": [chain]}), '{"a": ' * depth + "null" + "}" * depth
+    output = case.write(calls=[("f", {})]).replace("{}", arguments)
+    if valid:
+        assert case.read(output).calls[0].arguments == arguments
+    else:
+        with pytest.raises(BadOutput, match="nested deeper than 100"):
+            case.read(output, size=1000)
+
+
+def test_a_deep_value_that_may_be_a_string_stays_one():
+    case = Case("hy_v4", {"tools": [tool("f", {"a": {"type": ["array", "string"], "maxItems": 0}})]})
+    value = "[" * 300 + "]" * 300
+    assert json.loads(case.read(case.write(calls=[("f", {"a": value})])).calls[0].arguments) == {"a": value}
 
 
 def test_a_request_past_the_concurrency_limit_is_told_to_retry(engine):

@@ -7,9 +7,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import ErrorDetails
 
 from gateway.errors import InvalidRequest
+from gateway.nesting import TOO_DEEP, is_too_deep
 from gateway.turn import Json
 
-MAX_DEPTH = 100
 _INT64 = 1 << 63
 Count = Annotated[int, Field(ge=0, lt=_INT64)]
 Positive = Annotated[int, Field(ge=1, lt=_INT64)]
@@ -92,7 +92,8 @@ class Request(Sampling):
         if options.get("top_p") == 0:  # OpenAI takes it for greedy, and the engines refuse it
             options["top_p"] = 1e-9
         for name in options.keys() & {"repetition_detection", "watermarking", "vllm_xargs"}:
-            _check_depth(options[name], name)
+            if is_too_deep(options[name]):
+                raise InvalidRequest(f"{name} {TOO_DEEP}.", param=name)
         return options
 
 
@@ -109,13 +110,6 @@ def _invalid(problems: list[ErrorDetails]) -> InvalidRequest:
 def _is_field(step: str) -> bool:
     """Pydantic also puts the names of types in a location."""
     return step not in ("str", "int", "bool", "float") and "[" not in step and not step.lstrip("_")[:1].isupper()
-
-
-def _check_depth(value: object, name: str, depth: int = 0) -> None:
-    if depth > MAX_DEPTH:
-        raise InvalidRequest(f"{name} is nested deeper than {MAX_DEPTH} levels.", param=name)
-    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        _check_depth(item, name, depth + 1)
 
 
 def text_of(content: str | Iterable[Mapping[str, Any]] | None, where: str, *, is_result: bool = False) -> str:

@@ -8,9 +8,8 @@ import re
 from typing import Any
 
 from gateway.errors import InvalidRequest
+from gateway.nesting import MAX_DEPTH, TOO_DEEP
 from gateway.vocabulary import SEAL, Vocabulary
-
-MAX_DEPTH = 100
 
 
 class Shield:
@@ -36,7 +35,7 @@ class Shield:
         if isinstance(value, str):
             return self.text(value)
         if depth > MAX_DEPTH:
-            raise InvalidRequest(f"The request holds JSON that is nested deeper than {MAX_DEPTH} levels.")
+            raise InvalidRequest(f"The request holds JSON that {TOO_DEEP}.")
         if isinstance(value, dict):
             shielded, text = {}, self.text
             for key, item in value.items():
