@@ -40,6 +40,7 @@ def planner(**limits):
         (lambda: {"tools": [tool("f", {"a": nested(150)})]}, 400, "nested deeper than 100"),
         (lambda: {"chat_template_kwargs": nested(150)}, 400, "nested deeper than 100"),
         (lambda: {"vllm_xargs": nested(150)}, 400, "vllm_xargs is nested deeper than 100"),
+        (lambda: {"response_format": {"type": "structural_tag", "format": nested(150)}}, 400, "nested deeper than 100"),
         (lambda: {"stop": ["a"] * 65}, 400, "stop"),
         (lambda: {"user": "x" * (17 << 20)}, 413, "limit of 16777216 bytes"),
         (lambda: {"metadata": [0] * 1_600_000}, 413, "commas and brackets"),

@@ -12,6 +12,7 @@ from gateway.cache import Cache
 from gateway.errors import ContextOverflow, InvalidRequest, Slow
 from gateway.formats.wire import Alphabet, Start
 from gateway.grammar.turn import Demand, Tool, build_grammar
+from gateway.nesting import TOO_DEEP, is_too_deep
 from gateway.parsing.layout import Layout
 from gateway.pipeline.constraint import Constraint, constraint_for
 from gateway.pipeline.model import Model
@@ -126,6 +127,8 @@ class Planner:
                 raise InvalidRequest(
                     f"{name} is limited to {getattr(limits, name)}; the request has {count}.", param=param
                 )
+        if turn.shape and is_too_deep(turn.shape.value):
+            raise InvalidRequest(f"The answer's format {TOO_DEEP}.", param="response_format")
 
     def _builtins(self, turn: Turn) -> list[str]:
         builtin = self.model.spec.builtin
