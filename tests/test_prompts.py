@@ -295,3 +295,11 @@ def test_tools_are_repaired_for_a_template_that_needs_them_and_plain_types(tmp_p
     folder = checkpoint(tmp_path, CHATML.replace("CHECK", strict), ["<|im_end|>"], MARKERS)
     assert "Please" in prompt_of(folder, {}).text
     assert '{"type": "integer"}' in prompt_of(folder, {"tools": [tool("f", {"a": {"type": ["null", "integer"]}})]}).text
+
+
+def test_prompts_that_differ_in_one_character_do_not_share_cached_ids():
+    model, text = Case("hermes").planner.model, "word " * 900
+    for at in (0, *range(2044, 2051), *range(4092, 4098), len(text) - 1):
+        changed = text[:at] + "X" + text[at + 1 :]
+        for each in (text, changed):
+            assert model.encoder.encode(each, None).ids == model.vocabulary.tokenizer.encode(each)

@@ -15,6 +15,7 @@ from gateway.vocabulary import SEAL, Prompt, Vocabulary
 _BLOCK = 2048  # characters, and on to the next control token
 _FRAMING = 16  # characters; most pieces this short are the template's own, such as a role
 _SLICE = 1 << 17
+_HASHED_AT_ONCE = 2047  # bytes; for more, hashlib lets go of the GIL
 _QUICK_SECONDS = 0.008
 _QUICK_SIZE = {True: 32 << 10, False: 8 << 10}  # characters in one go, by whether the tokenizer is fast
 _Block = tuple[bytes, int]  # the ids as JSON without brackets, and their number
@@ -54,7 +55,7 @@ class Encoder:
         deadline = time.thread_time() + _QUICK_SECONDS
         for part in self._parts(self._eaten.sub("", text) if self._eaten else text):
             # A digest for a key leaves room for twice as many blocks as their text would.
-            key = not blocks, sha256(part.encode()).digest()
+            key = not blocks, _digest(part.encode())
             if not (block := self._cache.get(key)):
                 if quick and (len(part) > _QUICK_SIZE[tokenizer.fast] or time.thread_time() > deadline):
                     raise Slow
@@ -90,3 +91,11 @@ class Encoder:
             count += len(self._vocabulary.tokenizer.encode(part))
             if count > context * 1.01 + 100:  # each cut between slices may add a token
                 raise ContextOverflow(f"{context} tokens; the prompt has over {count}")
+
+
+def _digest(data: bytes) -> bytes:
+    """Keeps the GIL: each brief release by a worker starts the event loop's wait for it anew, and so starves it."""
+    digest = sha256()
+    for start in range(0, len(data), _HASHED_AT_ONCE):
+        digest.update(data[start : start + _HASHED_AT_ONCE])
+    return digest.digest()
