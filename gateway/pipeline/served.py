@@ -7,6 +7,7 @@ import gc
 import logging
 import platform
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from gateway.backends.base import Backend, Info
 from gateway.backends.client import Client
@@ -116,7 +117,11 @@ class Served:
     async def _probe(self, backend: Backend) -> None:
         info = self.info
         if not self.settings.model and info.source and (not self.planner or self.planner.model.source != info.source):
-            await asyncio.to_thread(self._load, info.source)
+            # The tokenizer keeps a large table for each thread that has used it, so this one must end.
+            thread = ThreadPoolExecutor(1)
+            loading = thread.submit(self._load, info.source)
+            thread.shutdown(wait=False)
+            await asyncio.wrap_future(loading)
         if not self.planner:
             raise SetupError("The backend does not say which checkpoint it serves. Name it with --model.")
         self._probed_at = time.monotonic()
