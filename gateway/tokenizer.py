@@ -1,17 +1,16 @@
 """Ordinary text to token ids and back. No text ever becomes a control token here."""
 
-import contextlib
 import copy
 import os
 import re
-from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import fastokens
 import msgspec
-import tokenizers
 
+from gateway import reference
 from gateway.checkpoint import Checkpoint
 from gateway.errors import SetupError
 
@@ -20,6 +19,7 @@ os.environ.setdefault("FASTOKENS_BPE_THREADS", "1")
 os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
 
 SAMPLE = "Hello, wörld!  It's 12345.678\n\n\tdef f(x):\r\n    return {'서울': \"明天\"} 🌧️ e\u0301 CamelCase  "
+_WORD = SAMPLE.strip()
 
 _PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
 # Byte-level BPE writes each unprintable byte as a character from U+0100 up.
@@ -79,50 +79,50 @@ class Tokenizer:
         return piece.replace("▁", " ").encode()
 
     def _load_json(self, checkpoint: Checkpoint, control: Collection[str]) -> None:
+        file = checkpoint.folder / "tokenizer.json"
+        special = [(text, number) for number, text in self._added.items() if text in control]
+        checked = dict(special[:50] + special[-50:])
+        with reference.Reference(file) as stock:
+            source = self._source_for_pieces(checkpoint, control)
+            try:
+                self._engine = fastokens.Tokenizer.from_json_str(source)
+            except ValueError:  # fastokens reads most BPE tokenizers, and nothing else
+                self.fast = False
+            try:
+                expected, framed = stock.encode(["a", SAMPLE, *(_WORD + text + _WORD for text in checked)])
+            except ValueError as error:
+                raise SetupError(f"Cannot load {file}: {error}") from None
+        if framed[0] != expected["a"][0]:
+            self.added_prefix = self._added.get(framed[0], "")
+        agrees = partial(self._agrees, expected, checked, {number for _, number in special})
+        if self.fast and agrees():
+            return
+        import tokenizers
+
+        self.fast = False
+        self._engine = tokenizers.Tokenizer.from_str(source)
+        self._engine.encode_special_tokens = True
+        if not agrees():
+            whole = reference.load(file)
+            self.stock = lambda text: whole.encode(text, add_special_tokens=False).ids
+
+    def _source_for_pieces(self, checkpoint: Checkpoint, control: Collection[str]) -> str:
         added = [{**token, "special": token["content"] in control} for token in checkpoint.tokenizer["added_tokens"]]
         data = {**checkpoint.tokenizer, "added_tokens": added, "truncation": None, "padding": None}
-        original = msgspec.json.encode(data).decode()
         data["pre_tokenizer"] = copy.deepcopy(data.get("pre_tokenizer"))
         for step in _steps(data["pre_tokenizer"], "Metaspace"):
             if step.get("prepend_scheme") == "first":
                 # Encoded alone, every piece would count as the first.
                 step["prepend_scheme"], self._spaces_first = "never", True
-        source = msgspec.json.encode(data).decode()
-        with ThreadPoolExecutor(1) as thread:  # fastokens loads without the GIL
-            loading = thread.submit(fastokens.Tokenizer.from_json_str, source)
-            try:
-                stock = tokenizers.Tokenizer.from_str(original)
-            except Exception as error:  # noqa: BLE001  (the library raises nothing narrower)
-                raise SetupError(f"Cannot load {checkpoint.folder / 'tokenizer.json'}: {error}") from None
+        return msgspec.json.encode(data).decode()
 
-        def whole(text: str) -> list[int]:
-            return stock.encode(text, add_special_tokens=False).ids  # type: ignore[no-any-return]
-
-        if (first := stock.encode("a").ids[0]) != whole("a")[0]:
-            self.added_prefix = self._added.get(first, "")
-        with contextlib.suppress(ValueError):  # fastokens reads most BPE tokenizers, and nothing else
-            self._engine = loading.result()
-            if self._agrees(whole, added):
-                return
-        self.fast = False
-        self._engine = tokenizers.Tokenizer.from_str(source)
-        self._engine.encode_special_tokens = True
-        if not self._agrees(whole, added):
-            self.stock = whole
-
-    def _agrees(self, whole: Callable[[str], list[int]], added: list[dict[str, Any]]) -> bool:
+    def _agrees(self, expected: Mapping[str, list[int]], checked: Mapping[str, int], control_ids: set[int]) -> bool:
         """Whether pieces give the ids of the stock encoding, and control text stays text."""
-        control = [token for token in added if token["special"]]
-        ids = {token["id"] for token in control}
-        if self.encode(SAMPLE, first=True) != whole(SAMPLE):
-            return False
-        word = SAMPLE.strip()
-        before, after = self.encode(word, first=True), self.encode(word)
-        for token in control[:50] + control[-50:]:
-            text = token["content"]
-            if whole(word + text + word) != [*before, token["id"], *after] or ids & set(self.encode(text)):
-                return False
-        return True
+        before, after = self.encode(_WORD, first=True), self.encode(_WORD)
+        return self.encode(SAMPLE, first=True) == expected[SAMPLE] and all(
+            expected[_WORD + text + _WORD] == [*before, number, *after] and control_ids.isdisjoint(self.encode(text))
+            for text, number in checked.items()
+        )
 
 
 def _steps(stage: Any, kind: str) -> Iterator[dict[str, Any]]:

@@ -2,6 +2,8 @@
 
 import base64
 import json
+import subprocess
+import sys
 from datetime import date
 
 import openai_harmony as harmony
@@ -227,6 +229,34 @@ def test_control_text_is_refused_where_a_tokenizer_cannot_keep_it_as_text(tmp_pa
     assert prompt_of(folder, {}).ids == reference(folder, ASK)
     with pytest.raises(InvalidRequest, match="control token"):
         prompt_of(folder, {"messages": [{"role": "user", "content": "<|im_end|>"}]})
+
+
+def test_a_tokenizer_saved_with_truncation_padding_and_a_bom_gives_the_same_ids(tmp_path):
+    folder = checkpoint(tmp_path, CHATML.replace("CHECK", ""), ["<|im_end|>"], MARKERS)
+    body = {"messages": loop("<|im_end|> in Oslo")}
+    expected = prompt_of(folder, body).ids
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer.enable_truncation(4)
+    tokenizer.enable_padding(length=300)
+    (folder / "tokenizer.json").write_text(tokenizer.to_str(), "utf-8-sig")
+    assert prompt_of(folder, body).ids == expected
+
+
+@pytest.mark.parametrize("damage", [{"merges": [["no such", "token"]]}, {"vocab": 3}, {"type": "Other"}])
+def test_a_broken_tokenizer_stops_the_start_in_one_line(tmp_path, damage):
+    file = checkpoint(tmp_path, CHATML, ["<|im_end|>"], MARKERS) / "tokenizer.json"
+    data = json.loads(file.read_text())
+    file.write_text(json.dumps(data | {"model": data["model"] | damage}))
+    with pytest.raises(SetupError, match=r"^Cannot load .*tokenizer.json: .* at line \d+ column \d+$"):
+        prompt_of(tmp_path, {})
+
+
+def test_the_reference_library_stays_out_of_the_server():
+    load = f"Model({str(standin('hermes'))!r}, ModelSettings(format='hermes'), 1)"
+    program = f"from gateway.server import *; from gateway.pipeline.model import *; {load}; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert "fastokens" in modules
+    assert "tokenizers" not in modules
 
 
 def test_a_tiktoken_file_serves_in_place_of_tokenizer_json(tmp_path):
