@@ -2,6 +2,7 @@
 
 import cProfile
 import json
+import time
 
 import pytest
 
@@ -122,3 +123,18 @@ def test_long_new_text_is_encoded_off_the_event_loop_once():
     with pytest.raises(Slow):
         roomy.plan(turn, Abilities(), quick=True)
     assert roomy.plan(turn, Abilities()).prompt == roomy.plan(turn, Abilities(), quick=True).prompt
+
+
+@pytest.mark.parametrize(("rendering", "blocks", "fits"), [(0, 6, True), (0.008, 6, False), (0.05, 1, True)])
+def test_rendering_and_encoding_share_the_event_loops_time(monkeypatch, rendering, blocks, fits):
+    roomy, spent = planner(), []
+    monkeypatch.setattr(time, "thread_time", lambda: sum(spent))
+    for owner, name, seconds in ((roomy.model.builder, "render", rendering), (roomy.model.encoder, "_block", 0.001)):
+        work = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *a, w=work, s=seconds, **k: spent.append(s) or w(*a, **k))
+    turn = Chat({"messages": [{"role": "user", "content": f"{n} word " * 400} for n in range(blocks)]}).turn
+    if fits:
+        assert roomy.plan(turn, Abilities(), quick=True).prompt == roomy.plan(turn, Abilities()).prompt
+    else:
+        with pytest.raises(Slow):
+            roomy.plan(turn, Abilities(), quick=True)

@@ -1,6 +1,7 @@
 """Turn a request into a prompt, a grammar and a way to read the reply. No I/O."""
 
 import re
+import time
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
@@ -22,6 +23,8 @@ from gateway.settings import Limits, ModelSettings
 from gateway.turn import Turn
 from gateway.vocabulary import Prompt
 
+_QUICK_SECONDS = 0.01  # for rendering and encoding together
+_LEAST_SECONDS = 0.002  # to encode a turn's new text, so that a slow template need not run again in a thread
 _QUICK_BYTES = 1500  # of schemas: what is prepared in about a millisecond
 _MAY_EXPAND = re.compile(rb'\$ref|Of"|pattern')
 
@@ -56,6 +59,7 @@ class Planner:
 
     def plan(self, turn: Turn, abilities: Abilities, *, quick: bool = False, count_only: bool = False) -> Plan:
         """With `quick`, raises `Slow` rather than prepare large schemas or long text that it has not seen."""
+        deadline = time.thread_time() + _QUICK_SECONDS
         self._check_limits(turn)
         model, settings = self.model, self._settings
         builtins = self._builtins(turn)
@@ -69,7 +73,8 @@ class Planner:
         allowed = callable_tools(turn, toolbox.tools)
 
         rendered = model.builder.render(turn, toolbox.shown, settings.template_options)
-        prompt = model.encoder.encode(rendered.text, None if count_only else abilities.context, quick=quick)
+        seconds = max(deadline - time.thread_time(), _LEAST_SECONDS) if quick else None
+        prompt = model.encoder.encode(rendered.text, None if count_only else abilities.context, seconds)
         room = min(filter(None, (abilities.context and abilities.context - 1, abilities.max_prompt)), default=None)
         if room and prompt.size > room and not count_only:
             raise ContextOverflow(f"{abilities.context} tokens; the prompt has {prompt.size}")

@@ -16,7 +16,6 @@ _BLOCK = 2048  # characters, and on to the next control token
 _FRAMING = 16  # characters; most pieces this short are the template's own, such as a role
 _SLICE = 1 << 17
 _HASHED_AT_ONCE = 2047  # bytes; for more, hashlib lets go of the GIL
-_QUICK_SECONDS = 0.008
 _QUICK_SIZE = {True: 32 << 10, False: 8 << 10}  # characters in one go, by whether the tokenizer is fast
 _Block = tuple[bytes, int]  # the ids as JSON without brackets, and their number
 
@@ -33,12 +32,12 @@ class Encoder:
         self._cache: Cache[_Block] = Cache(cache_bytes)
         self._framing = lru_cache(256)(self._piece)
 
-    def encode(self, text: str, context: int | None, *, quick: bool = False) -> Prompt:
+    def encode(self, text: str, context: int | None, seconds: float | None = None) -> Prompt:
         """`text` is shielded. A prompt that is far longer than `context` is refused before it is all encoded.
 
-        With `quick`, raises `Slow` rather than work for long. What it has encoded by then stays in the cache.
+        Raises `Slow` rather than work for much over `seconds`. What it has encoded by then stays in the cache.
         """
-        tokenizer = self._vocabulary.tokenizer
+        tokenizer, quick = self._vocabulary.tokenizer, seconds is not None
         suspect = context and len(text) > 4 * context + _SLICE
         if quick and (suspect or (tokenizer.stock and len(text) > _QUICK_SIZE[False])):
             raise Slow
@@ -52,7 +51,7 @@ class Encoder:
             ids = tokenizer.stock(text)
             return Prompt(msgspec.json.encode(ids)[1:-1], len(ids), text)
         blocks: list[_Block] = []
-        deadline = time.thread_time() + _QUICK_SECONDS
+        deadline = time.thread_time() + (seconds or 0)
         for part in self._parts(self._eaten.sub("", text) if self._eaten else text):
             # A digest for a key leaves room for twice as many blocks as their text would.
             key = not blocks, _digest(part.encode())
