@@ -40,6 +40,8 @@ BODIES = {
     "responses": {"input": "Go.", "tools": [{"type": "function", **FUNCTION}]},
     "messages": {"messages": ASK, "tools": [{"name": FUNCTION["name"], "input_schema": FUNCTION["parameters"]}]},
 }
+#: They make 32k and 320k tokens in Harmony's vocabulary, and more in a smaller one.
+EXCHANGES = 80, 890
 #: xgrammar's own tag for some of the formats.
 BUILT_IN = {"harmony": "harmony", "hermes": "qwen_3", "qwen3_xml": "qwen_3_5", "glm_4_7": "glm_4_7"}
 
@@ -118,15 +120,13 @@ def arguments(options: argparse.Namespace) -> None:
 
 
 def turns(options: argparse.Namespace) -> None:
-    print(
-        "ms of CPU for an agent's turn, cold and warm, at 56 and 560 exchanges, and the longest pause of other requests"
-    )
+    print("ms of CPU for an agent's turn, cold and warm, at 32k and 320k tokens, and the longest pause of others")
     for folder, settings in _checkpoints(options):
         engine = replaying("vllm", folder, sampler_for(folder).eos[:1], 0)
         with running({"backend_url": engine.url, "model": str(folder), **settings}) as gateway:
-            line, pauses = f"  {folder.name:14}", []
+            line, pauses = f"  {folder.name:16}", []
             cpu_of(gateway, "chat/completions", [workload.simple("long") | {"model": None}], 1)
-            for exchanges in (56, 560):
+            for exchanges in EXCHANGES:
                 cold, *warm = (body | {"model": None} for body in workload.agent_turns(exchanges, 4, exchanges))
                 line += f" {cpu_of(gateway, 'chat/completions', [cold], 1) * 1e3:6.1f}"
                 line += f" {cpu_of(gateway, 'chat/completions', warm, 1) / len(warm) * 1e3:6.1f}"
@@ -156,7 +156,7 @@ def pauses(options: argparse.Namespace) -> None:
     for folder, settings in _checkpoints(options):
         engine = replaying("vllm", folder, sampler_for(folder).eos[:1], 0)
         with running({"backend_url": engine.url, "model": str(folder), **settings}) as gateway:
-            line = f"  {folder.name:14}"
+            line = f"  {folder.name:16}"
             for name, (path, body) in dense.items():
                 request = client.http_request(gateway.port, f"/v1/{path}", body)
                 line += f"  {name} {_longest_pause(gateway, engine, request) * 1e3:3.0f}"
@@ -207,7 +207,7 @@ def grammars(options: argparse.Namespace) -> None:
             if built_in := BUILT_IN.get(model.spec.name):
                 tags.append(xgrammar.get_model_structural_tag(built_in, offered, reasoning=False).model_dump_json())
             costs = " | ".join(_grammar_cost(sampler, tag, sampler.encode(lead + call)) for tag in tags)
-            print(f"  {folder.name:14} {count:3} tools {costs}", flush=True)
+            print(f"  {folder.name:16} {count:3} tools {costs}", flush=True)
 
 
 def _grammar_cost(sampler: Any, tag: str, ids: list[int]) -> str:
@@ -231,7 +231,7 @@ def _checkpoints(options: argparse.Namespace) -> Iterator[tuple[Path, Json]]:
     if options.checkpoints:
         yield from ((folder, {}) for folder in options.checkpoints)
     else:
-        yield from ((standin(name), {"format": name}) for name in MAIN)
+        yield from ((standin(name), {"format": name}) for name in ALL)
 
 
 def _best(work: Callable[[], object]) -> float:
