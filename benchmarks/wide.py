@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import contextlib
 import itertools
 import json
 import math
@@ -79,28 +80,36 @@ def cpu_of(gateway: Gateway, path: str, bodies: list[Json], concurrency: int) ->
     return cpu_seconds(gateway.process.pid) - before
 
 
+@contextlib.contextmanager
+def _token_meter(name: str, kind: str) -> Iterator[Callable[[str, bool], float]]:
+    """Runs a gateway for one format and backend. Gives the µs for a token of an API, streamed or whole."""
+    case, rng = Case(name, {"tools": [WRITE]}), random.Random(0)
+    call = ("write_file", {"path": "a.py", "content": workload.corpus()[5000:5350]})
+    ids = case.sampler.encode(case.write(workload.prose(rng, 50), calls=[call]))
+    engine = replaying(kind, standin(name), ids, 200)
+    with running({"backend_url": engine.url, "model": str(standin(name)), "format": name}) as gateway:
+
+        def meter(api: str, stream: bool) -> float:
+            return cpu_of(gateway, api, [BODIES[api] | {"stream": stream}] * 32, 32) / 32 / len(ids) * 1e6
+
+        yield meter
+    engine.stop()
+
+
 def tokens(options: argparse.Namespace) -> None:
-    print("µs for a token: 32 streams of about 300 tokens at 200 tokens/s")
+    print("µs for a token: 32 streams of about 300 tokens at 200 tokens/s, taking turns with the first path")
     paths = [("hermes", "vllm", api, stream) for api in BODIES for stream in (True, False)]
     paths += [("hermes", kind, "chat/completions", True) for kind in ENGINES if kind != "vllm"]
     paths += [(name, "vllm", "chat/completions", True) for name in ALL if name != "hermes"]
-    first = None
-    for (name, kind), group in itertools.groupby(paths, lambda path: path[:2]):
-        case, rng = Case(name, {"tools": [WRITE]}), random.Random(0)
-        call = ("write_file", {"path": "a.py", "content": workload.corpus()[5000:5350]})
-        ids = case.sampler.encode(case.write(workload.prose(rng, 50), calls=[call]))
-        engine = replaying(kind, standin(name), ids, 200)
-        with running({"backend_url": engine.url, "model": str(standin(name)), "format": name}) as gateway:
-            for _, _, api, stream in group:
-                body = BODIES[api] | {"stream": stream}
-                cost = min(cpu_of(gateway, api, [body] * 32, 32) for _ in range(2)) / 32 / len(ids) * 1e6
-                first = first or cost
-                path = f"{name:16} {kind:9} {api:17} {'streamed' if stream else 'whole':9}"
-                print(
-                    f"  {path}{cost:6.1f}  {cost / first:.2f} times the first",
-                    flush=True,
-                )
-        engine.stop()
+    with _token_meter(*paths[0][:2]) as first:
+        for (name, kind), group in itertools.groupby(paths, lambda path: path[:2]):
+            with _token_meter(name, kind) as meter:
+                for _, _, api, stream in group:
+                    pairs = [(meter(api, stream), first(*paths[0][2:])) for _ in range(5)]
+                    cost = statistics.median(own for own, _ in pairs)
+                    ratio = statistics.median(own / base for own, base in pairs)
+                    path = f"{name:16} {kind:9} {api:17} {'streamed' if stream else 'whole':9}"
+                    print(f"  {path}{cost:6.1f}  {ratio:.2f} times the first", flush=True)
 
 
 def arguments(options: argparse.Namespace) -> None:
