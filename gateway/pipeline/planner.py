@@ -59,7 +59,7 @@ class Planner:
 
     def plan(self, turn: Turn, abilities: Abilities, *, quick: bool = False, count_only: bool = False) -> Plan:
         """With `quick`, raises `Slow` rather than prepare large schemas or long text that it has not seen."""
-        deadline = time.thread_time() + _QUICK_SECONDS
+        begun = time.thread_time()
         self._check_limits(turn)
         model, settings = self.model, self._settings
         builtins = self._builtins(turn)
@@ -73,8 +73,8 @@ class Planner:
         allowed = callable_tools(turn, toolbox.tools)
 
         rendered = model.builder.render(turn, toolbox.shown, settings.template_options)
-        seconds = max(deadline - time.thread_time(), _LEAST_SECONDS) if quick else None
-        prompt = model.encoder.encode(rendered.text, None if count_only else abilities.context, seconds)
+        deadline = max(begun + _QUICK_SECONDS, time.thread_time() + _LEAST_SECONDS) if quick else None
+        prompt = model.encoder.encode(rendered.text, None if count_only else abilities.context, deadline)
         room = min(filter(None, (abilities.context and abilities.context - 1, abilities.max_prompt)), default=None)
         if room and prompt.size > room and not count_only:
             raise ContextOverflow(f"{abilities.context} tokens; the prompt has {prompt.size}")

@@ -32,14 +32,14 @@ class Encoder:
         self._cache: Cache[_Block] = Cache(cache_bytes)
         self._framing = lru_cache(256)(self._piece)
 
-    def encode(self, text: str, context: int | None, seconds: float | None = None) -> Prompt:
+    def encode(self, text: str, context: int | None, deadline: float | None = None) -> Prompt:
         """`text` is shielded. A prompt that is far longer than `context` is refused before it is all encoded.
 
-        Raises `Slow` rather than work for much over `seconds`. What it has encoded by then stays in the cache.
+        Raises `Slow` rather than work long past `deadline`, a `thread_time`. What it has encoded stays in the cache.
         """
-        tokenizer, quick = self._vocabulary.tokenizer, seconds is not None
+        tokenizer = self._vocabulary.tokenizer
         suspect = context and len(text) > 4 * context + _SLICE
-        if quick and (suspect or (tokenizer.stock and len(text) > _QUICK_SIZE[False])):
+        if deadline and (suspect or (tokenizer.stock and len(text) > _QUICK_SIZE[False])):
             raise Slow
         if context and suspect:
             self._refuse_if_far_too_long(text, context)
@@ -51,12 +51,11 @@ class Encoder:
             ids = tokenizer.stock(text)
             return Prompt(msgspec.json.encode(ids)[1:-1], len(ids), text)
         blocks: list[_Block] = []
-        deadline = time.thread_time() + (seconds or 0)
         for part in self._parts(self._eaten.sub("", text) if self._eaten else text):
             # A digest for a key leaves room for twice as many blocks as their text would.
             key = not blocks, _digest(part.encode())
             if not (block := self._cache.get(key)):
-                if quick and (len(part) > _QUICK_SIZE[tokenizer.fast] or time.thread_time() > deadline):
+                if deadline and (len(part) > _QUICK_SIZE[tokenizer.fast] or time.thread_time() > deadline):
                     raise Slow
                 block = self._block(part, first=not blocks)
                 self._cache.keep(key, block, len(block[0]) + 500)
